@@ -1,0 +1,56 @@
+package ingest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+)
+
+// A Store is where one source's records and checkpoints go.
+type Store interface {
+	// Session waits until this process owns the source, and calls run with a
+	// new Log. The context given to run also ends when the Log has failed, and
+	// Session then returns that failure. The source stays owned afterwards.
+	Session(ctx context.Context, run func(context.Context, Log) error) error
+	// Release gives the source up.
+	Release()
+}
+
+// Supervise runs source until ctx ends, starting it again from a recovery
+// after each failure. A [StopError] stops it for good; it then stays owned, so
+// that its status shows the reason.
+func Supervise(ctx context.Context, source Source, store Store, m *Monitor) {
+	defer store.Release()
+	backoff := Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
+	for {
+		start := time.Now()
+		err := store.Session(ctx, func(ctx context.Context, log Log) (err error) {
+			defer func() { // one source's bug must leave the others running
+				if p := recover(); p != nil {
+					m.Log.Error("source panicked", "stack", string(debug.Stack()))
+					err = fmt.Errorf("a bug in feedgate, please report it: %v", p)
+				}
+			}()
+			return source.Run(ctx, log)
+		})
+		if _, stop := errors.AsType[StopError](err); stop {
+			m.enter(Stopped, err)
+			m.Log.Error("source stopped", "error", err)
+			<-ctx.Done()
+		}
+		if ctx.Err() != nil {
+			return
+		}
+		if err != nil {
+			m.Down(err)
+		}
+		if time.Since(start) > backoff.Max {
+			backoff.Reset()
+		}
+		if Sleep(ctx, backoff.Next()) != nil {
+			return
+		}
+	}
+}

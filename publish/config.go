@@ -1,0 +1,166 @@
+package publish
+
+import (
+	"cmp"
+	"net"
+	"net/netip"
+	"net/url"
+	"regexp"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/schema"
+)
+
+// Config is the `nats` section of the config file. Zero values mean the defaults.
+type Config struct {
+	// URL is one server or several, with commas. With no URL and no Context,
+	// an embedded server runs.
+	URL string `yaml:"url"`
+	// Context names a context of the nats CLI. The other keys override it.
+	Context string `yaml:"context"`
+
+	User     string `yaml:"user"`
+	Password string `yaml:"password"`
+	Token    string `yaml:"token"`
+	// Creds, NKey, Cert, Key and CA are paths, as in the nats CLI.
+	Creds string `yaml:"creds"`
+	NKey  string `yaml:"nkey"`
+	Cert  string `yaml:"cert"`
+	Key   string `yaml:"key"`
+	CA    string `yaml:"ca"`
+
+	// These apply when feedgate creates a stream or a bucket.
+	Replicas        int           `yaml:"replicas"`
+	DuplicateWindow time.Duration `yaml:"duplicate_window"`
+	MaxAge          time.Duration `yaml:"max_age"`
+	MaxBytes        int64         `yaml:"max_bytes"`
+
+	// Prefix goes before every subject, stream and bucket.
+	Prefix string `yaml:"prefix"`
+}
+
+// Embedded is the `embedded` section of the config file. The embedded server
+// asks its clients for Config's user and password, or its token.
+type Embedded struct {
+	// Listen is a host and a port. Port 0 takes a free one.
+	Listen  string `yaml:"listen"`
+	DataDir string `yaml:"data_dir"`
+}
+
+// Defaults.
+const (
+	DefaultListen          = "127.0.0.1:4222"
+	DefaultDataDir         = "./feedgate-data"
+	DefaultLease           = 10 * time.Second
+	DefaultDuplicateWindow = 10 * time.Minute
+)
+
+// minMaxBytes leaves room for a record of ordinary size.
+const minMaxBytes = 16 << 10
+
+// WithEnv fills empty keys from the variables of the nats CLI. Credentials
+// come as a set, so that a stray variable cannot mix with the file's.
+func (c Config) WithEnv(getenv func(string) string) Config {
+	if c.URL == "" && c.Context == "" {
+		c.URL = getenv("NATS_URL")
+		c.Context = getenv("NATS_CONTEXT")
+	}
+	if c.User+c.Token+c.Creds+c.NKey == "" {
+		c.User, c.Token = getenv("NATS_USER"), getenv("NATS_TOKEN")
+		c.Creds, c.NKey = getenv("NATS_CREDS"), getenv("NATS_NKEY")
+	}
+	if c.User != "" {
+		c.Password = cmp.Or(c.Password, getenv("NATS_PASSWORD"))
+	}
+	c.Cert = cmp.Or(c.Cert, getenv("NATS_CERT"))
+	c.Key = cmp.Or(c.Key, getenv("NATS_KEY"))
+	c.CA = cmp.Or(c.CA, getenv("NATS_CA"))
+	return c
+}
+
+// UsesEmbedded reports whether the config names no server.
+func (c Config) UsesEmbedded() bool { return c.URL == "" && c.Context == "" }
+
+// Secrets lists the values that must never be shown.
+func (c Config) Secrets() []string {
+	secrets := []string{c.Password, c.Token}
+	servers, _ := c.servers() // Validate reports a bad URL
+	for _, u := range servers {
+		if password, ok := u.User.Password(); ok {
+			secrets = append(secrets, password)
+		} else {
+			secrets = append(secrets, u.User.Username()) // a lone name is a token
+		}
+	}
+	return secrets
+}
+
+var prefixPattern = regexp.MustCompile(`^[A-Za-z0-9_-]{0,32}$`)
+
+// Validate returns an [ingest.KeyError] for the first bad setting.
+func (c Config) Validate() error {
+	if _, err := c.servers(); err != nil {
+		return err
+	}
+	switch {
+	case c.Password != "" && c.User == "":
+		return ingest.BadKey("password", "needs a user: set nats.user, or use nats.token")
+	case (c.Cert == "") != (c.Key == ""):
+		return ingest.BadKey("cert", "a client certificate needs both cert and key: set the other one")
+	case c.Replicas < 0 || c.Replicas > 5:
+		return ingest.BadKey("replicas", "is %d: use 1, or 3 or 5 on a cluster", c.Replicas)
+	case c.Replicas > 1 && c.UsesEmbedded():
+		return ingest.BadKey("replicas", "is %d, but the embedded server is one node: use 1, or set nats.url to a cluster", c.Replicas)
+	case c.DuplicateWindow != 0 && c.DuplicateWindow < time.Second:
+		return ingest.BadKey("duplicate_window", "is %s: use 1s or more", c.DuplicateWindow)
+	case c.MaxAge != 0 && c.MaxAge < time.Second:
+		return ingest.BadKey("max_age", "is %s: use 1s or more, or 0s to keep everything", c.MaxAge)
+	case c.MaxBytes != 0 && c.MaxBytes < minMaxBytes:
+		return ingest.BadKey("max_bytes", "is %d: use %d or more, or 0 for no limit", c.MaxBytes, minMaxBytes)
+	case !prefixPattern.MatchString(c.Prefix):
+		return ingest.BadKey("prefix", "is %q: use up to 32 letters, digits, - and _, with no dot", c.Prefix)
+	case slices.Contains(schema.Kinds(), schema.Kind(c.Prefix)):
+		return ingest.BadKey("prefix", "is %q, which would overlap the subjects %s.>: choose another", c.Prefix, c.Prefix)
+	}
+	return nil
+}
+
+func (c Config) servers() ([]*url.URL, error) {
+	if c.URL == "" {
+		return nil, nil
+	}
+	var servers []*url.URL
+	for server := range strings.SplitSeq(c.URL, ",") {
+		if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
+			server = "nats://" + server
+		}
+		u, err := url.Parse(server)
+		if err != nil || u.Hostname() == "" || !slices.Contains([]string{"nats", "tls", "ws", "wss"}, u.Scheme) {
+			// The value is not quoted: it may hold a password.
+			return nil, ingest.BadKey("url", "is not a NATS address: write it as nats://host:4222 or tls://host:4222")
+		}
+		servers = append(servers, u)
+	}
+	return servers, nil
+}
+
+// Validate returns an [ingest.KeyError] for the first bad setting. The
+// credential that an open address needs is in nats.
+func (e Embedded) Validate(nats Config) error {
+	host, port, err := net.SplitHostPort(cmp.Or(e.Listen, DefaultListen))
+	if err == nil {
+		_, err = netip.ParseAddrPort("0.0.0.0:" + port)
+	}
+	if err != nil {
+		return ingest.BadKey("listen", "is %q: write a host and a port, such as %s", e.Listen, DefaultListen)
+	}
+	addr, _ := netip.ParseAddr(host) // a name is not loopback, unless it is localhost
+	if nats.UsesEmbedded() && !addr.IsLoopback() && host != "localhost" && nats.Password == "" && nats.Token == "" {
+		return ingest.BadKey("listen", "%s is open to the network, which needs a credential: "+
+			"set nats.token, or nats.user and nats.password, or listen on 127.0.0.1", e.Listen)
+	}
+	return nil
+}

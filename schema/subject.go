@@ -1,0 +1,58 @@
+package schema
+
+import (
+	"crypto/sha256"
+	"encoding/hex"
+	"net/url"
+	"strings"
+)
+
+// Kind is a kind of source, and the first token of its subjects.
+type Kind string
+
+// The kinds of source.
+const (
+	KindDiscourse Kind = "discourse"
+	KindX         Kind = "x"
+)
+
+// Kinds lists every [Kind].
+func Kinds() []Kind { return []Kind{KindDiscourse, KindX} }
+
+// The subjects of forum posts. Feed events are on "x." and the provider's type.
+const (
+	TypePost         = "discourse.post"
+	TypePostEdited   = "discourse.post.edited"
+	TypePostRemoved  = "discourse.post.removed"
+	TypePostRestored = "discourse.post.restored"
+)
+
+// Stream is the name of the kind's stream in a deployment with no prefix.
+func (k Kind) Stream() string { return strings.ToUpper(string(k)) }
+
+// Subjects is the wildcard that matches all of the kind's records.
+func (k Kind) Subjects() string { return string(k) + ".>" }
+
+// GapType is the subject of the kind's [Gap] records.
+func (k Kind) GapType() string { return string(k) + ".feedgate.gap" }
+
+// RejectedType is the subject of the kind's [Rejected] records.
+func (k Kind) RejectedType() string { return string(k) + ".feedgate.rejected" }
+
+// Source is the source attribute of records from the source with this name.
+func (k Kind) Source(name string) string { return "/" + string(k) + "/" + name }
+
+// maxMsgID bounds the part of a message id that the upstream chooses.
+const maxMsgID = 256
+
+// MsgID is a record's Nats-Msg-Id header: the source, a slash and the id.
+// NATS trims and rewrites header values, so the id is percent-encoded, and a
+// long one is replaced by "#" and its SHA-256.
+func MsgID(source, id string) string {
+	escaped := url.PathEscape(id)
+	if len(escaped) > maxMsgID {
+		sum := sha256.Sum256([]byte(id))
+		escaped = "#" + hex.EncodeToString(sum[:])
+	}
+	return source + "/" + escaped
+}
