@@ -1,0 +1,171 @@
+package xtest
+
+import (
+	"strconv"
+	"time"
+)
+
+// An Event is one entry of a feed's log.
+type Event struct {
+	// ID, Op and Type are empty for a raw frame.
+	ID, SID, Op, Type string
+	// Time is when the event was logged, by the real clock.
+	Time time.Time
+	// Stale marks a create that follows its own update, which a client drops.
+	Stale bool
+}
+
+// RecordID is the id of the record that the event should become.
+func (e Event) RecordID() string {
+	if e.Op == "update" {
+		return e.ID + ":update:" + e.SID
+	}
+	return e.ID + ":create"
+}
+
+// entry is an event in a few words. Its frame is made again at each sending.
+type entry struct {
+	at      int64 // Unix nanoseconds
+	raw     *Raw
+	id      uint32
+	renames uint16
+	account uint8
+	kind    kind
+	update  bool
+	final   bool
+	stale   bool
+}
+
+type kind uint8
+
+const (
+	tweet kind = iota
+	quote
+	reply
+	match
+	rename
+	follow
+)
+
+var kinds = [...]string{"tweet.create", "tweet.quote", "tweet.reply", "search.match", "profile.screen_name", "follow.add"}
+
+func (e *entry) op() string {
+	if e.update {
+		return "update"
+	}
+	return "create"
+}
+
+// A Raw frame is sent as it is: Head, then Fill times the letter "a", then Tail.
+// The fill is streamed, so a frame of 300 MB takes no memory.
+type Raw struct {
+	Head   []byte
+	Fill   int64
+	Tail   []byte
+	Binary bool
+}
+
+// Publish logs n events and sends them to the open sockets. They are a seeded
+// mix of tweets, their later updates, keyword matches, renames and follows.
+func (f *Feed) Publish(n int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := time.Now()
+	for range n {
+		f.add(now, f.invent())
+	}
+	f.wakeAll()
+}
+
+// PublishStale logs an update, and then its create.
+func (f *Feed) PublishStale() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	id := uint32(len(f.log) + 1)
+	f.add(time.Now(), entry{id: id, update: true, final: true})
+	f.add(time.Now(), entry{id: id, stale: true})
+	f.wakeAll()
+}
+
+// PublishRaw logs the frame that build makes for the next sid, and returns that sid.
+func (f *Feed) PublishRaw(build func(sid string) Raw) string {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	now := time.Now()
+	sid := string(f.appendSID(nil, len(f.log), now.UnixNano()))
+	f.add(now, entry{raw: new(build(sid))})
+	f.wakeAll()
+	return sid
+}
+
+// Len counts the entries of the log.
+func (f *Feed) Len() int { return len(f.entries()) }
+
+// Log returns all that was ever published, in order, expired or not.
+func (f *Feed) Log() []Event {
+	entries := f.entries()
+	events := make([]Event, len(entries))
+	for i, e := range entries {
+		events[i] = Event{SID: string(f.appendSID(nil, i, e.at)), Time: time.Unix(0, e.at), Stale: e.stale}
+		if e.raw == nil {
+			events[i].ID, events[i].Op, events[i].Type = "ev"+strconv.Itoa(int(e.id)), e.op(), kinds[e.kind]
+		}
+	}
+	return events
+}
+
+// Frame returns the frame of the log's entry i, or the Head of a raw one.
+func (f *Feed) Frame(i int) []byte {
+	e := &f.entries()[i]
+	if e.raw != nil {
+		return e.raw.Head
+	}
+	return f.appendFrame(nil, i, e)
+}
+
+func (f *Feed) entries() []entry {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.log
+}
+
+func (f *Feed) add(now time.Time, e entry) {
+	e.at, e.renames = now.UnixNano(), f.renames[e.account]
+	f.log = append(f.log, e)
+}
+
+func (f *Feed) wakeAll() {
+	for s := range f.sockets {
+		s.wake()
+	}
+}
+
+func (f *Feed) invent() entry {
+	e := entry{id: uint32(len(f.log) + 1), account: uint8(f.rng.IntN(len(accounts))), final: true}
+	if f.opts.CreatesOnly {
+		return e
+	}
+	switch roll := f.rng.IntN(100); {
+	case roll < 35 && len(f.waiting) > 0:
+		e, f.waiting = f.waiting[0], f.waiting[1:]
+	case roll < 55:
+		update := e
+		update.update = true
+		if f.rng.IntN(4) == 0 {
+			update.kind = quote
+		}
+		f.waiting = append(f.waiting, update)
+		e.final = false
+	case roll < 70: // a tweet that is complete at first sight
+	case roll < 80:
+		e.kind = reply
+	case roll < 95:
+		e.kind = match
+	case roll < 99:
+		e.kind = follow
+	default:
+		e.kind = rename
+		f.renames[e.account]++
+	}
+	return e
+}

@@ -1,0 +1,163 @@
+package xtest
+
+import (
+	"fmt"
+	"net/http"
+	"sort"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/gorilla/websocket"
+)
+
+// ServeHTTP answers a dial, and returns when its socket has ended.
+func (f *Feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if strings.HasSuffix(r.URL.Path, "/v1/meta/event-types") {
+		f.serveEventTypes(w, r)
+		return
+	}
+	s, status := f.admit(r)
+	if s == nil && status != websocket.ClosePolicyViolation {
+		f.refuse(w, r, status)
+		return
+	}
+	if s != nil {
+		defer f.release(s)
+	}
+	header := http.Header{}
+	if !f.opts.NoDate {
+		header.Set("Date", time.Now().Add(f.opts.ClockAhead).UTC().Format(http.TimeFormat))
+	}
+	conn, err := new(websocket.Upgrader).Upgrade(w, r, header)
+	if err != nil {
+		return // Upgrade has replied
+	}
+	defer conn.Close()
+	if s == nil {
+		_ = conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(status, "one socket per key"), time.Now().Add(time.Second))
+		return
+	}
+	s.serve(conn)
+}
+
+func (f *Feed) serveEventTypes(w http.ResponseWriter, r *http.Request) {
+	if !f.authorized(r) {
+		f.refuse(w, r, http.StatusUnauthorized)
+		return
+	}
+	// The provider does not document this reply's shape.
+	w.Header().Set("Content-Type", "application/json")
+	fmt.Fprintf(w, `{"types":["%s"],"two_phase":["tweet.create","tweet.quote"]}`, strings.Join(kinds[:], `","`))
+}
+
+func (f *Feed) credential(r *http.Request) string {
+	switch {
+	case f.opts.TokenQuery != "":
+		return r.URL.Query().Get(f.opts.TokenQuery)
+	case f.opts.TokenHeader != "":
+		return r.Header.Get(f.opts.TokenHeader)
+	}
+	if token, ok := strings.CutPrefix(r.Header.Get("Authorization"), "Bearer "); ok {
+		return token
+	}
+	return ""
+}
+
+func (f *Feed) authorized(r *http.Request) bool {
+	return f.opts.Token == "" || f.credential(r) == f.opts.Token
+}
+
+func (f *Feed) refuse(w http.ResponseWriter, r *http.Request, status int) {
+	f.mu.Lock()
+	wait := f.faults.RetryAfter
+	f.mu.Unlock()
+	if wait > 0 {
+		w.Header().Set("Retry-After", strconv.Itoa(int(wait.Seconds())))
+	}
+	http.Error(w, fmt.Sprintf(`{"error":"refused","key":%q}`, f.credential(r)), status)
+}
+
+// admit opens a socket, or says with which code to turn the dial away.
+func (f *Feed) admit(r *http.Request) (*socket, int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.stats.Dials++
+	cursor := r.URL.Query().Get("last_id")
+	switch {
+	case !f.authorized(r):
+		f.stats.Unauthorized++
+		return nil, http.StatusUnauthorized
+	case f.faults.Refuse != 0:
+		f.stats.Refused++
+		return nil, f.faults.Refuse
+	case f.faults.RefuseCursor != 0 && cursor != "":
+		f.stats.CursorRefused++
+		return nil, f.faults.RefuseCursor
+	case f.faults.OneSocket != 0 && len(f.sockets) > 0:
+		f.stats.Busy++
+		return nil, f.faults.OneSocket
+	}
+	s := &socket{
+		feed: f, faults: f.faults, next: len(f.log),
+		news: make(chan struct{}, 1), pings: make(chan string, 1), removed: make(chan struct{}),
+	}
+	if cursor != "" {
+		f.planReplay(s, f.find(cursor))
+	}
+	f.sockets[s] = struct{}{}
+	f.notify()
+	return s, 0
+}
+
+// planReplay chooses the entries that s gets first. For a cursor that is
+// unknown or expired, they are what is left of the log.
+func (f *Feed) planReplay(s *socket, cursor int) {
+	horizon := time.Now().Add(-f.opts.Retention).UnixNano()
+	oldest := sort.Search(len(f.log), func(i int) bool { return f.log[i].at >= horizon })
+	from, to, room := max(cursor+1, oldest), len(f.log), f.opts.ReplayLimit
+	if from > cursor+1 {
+		f.stats.Expired++
+	}
+	repeats := min(s.faults.Repeats, from-oldest)
+	if !s.faults.FreeRepeats {
+		repeats = min(repeats, room)
+		room -= repeats
+	}
+	f.stats.Repeats += repeats
+	for i := from - repeats; i < from; i++ {
+		s.replay = append(s.replay, i)
+	}
+	if to-from > room {
+		f.stats.Limited++
+		s.closeAfterReplay = s.faults.Replay == OldestThenClose
+		if s.faults.Replay == Newest {
+			from = to - room
+		} else {
+			to = from + room
+		}
+	}
+	for i := from; i < to; i++ {
+		s.replay = append(s.replay, i)
+	}
+}
+
+func (f *Feed) release(s *socket) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.remove(s)
+}
+
+// remove frees a socket's slot and ends it. It needs f.mu.
+func (f *Feed) remove(s *socket) {
+	if _, open := f.sockets[s]; open {
+		delete(f.sockets, s)
+		close(s.removed)
+		f.notify()
+	}
+}
+
+func (f *Feed) notify() {
+	close(f.changed)
+	f.changed = make(chan struct{})
+}

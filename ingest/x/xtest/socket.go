@@ -1,0 +1,195 @@
+package xtest
+
+import (
+	"bufio"
+	"encoding/binary"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/gorilla/websocket"
+)
+
+// deadSlot is how long a half-open socket keeps its slot.
+const deadSlot = 90 * time.Second
+
+// A socket is one client's connection. It writes its own WebSocket framing, as
+// gorilla would spend a system call on each frame and so limit a benchmark.
+type socket struct {
+	feed             *Feed
+	faults           Faults
+	replay           []int // indexes into the log
+	closeAfterReplay bool
+	next             int     // the first live entry not yet sent
+	asides           []aside // guarded by feed.mu
+
+	frozen  atomic.Bool
+	news    chan struct{}
+	pings   chan string
+	removed chan struct{}
+
+	out     *bufio.Writer // keeps its first error, which Flush reports
+	scratch []byte
+}
+
+// An aside is a frame outside the log, sent once `after` entries have been.
+type aside struct {
+	after int
+	frame []byte
+}
+
+func (s *socket) wake() {
+	select {
+	case s.news <- struct{}{}:
+	default:
+	}
+}
+
+func (s *socket) serve(conn *websocket.Conn) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() { s.read(conn) })
+	wg.Go(func() {
+		<-s.removed
+		conn.Close()
+	})
+	defer s.feed.release(s)
+
+	s.out = bufio.NewWriterSize(conn.NetConn(), 64<<10)
+	if s.feed.opts.Hello {
+		s.write(websocket.TextMessage, []byte(`{"type":"hello"}`))
+	}
+	s.sendReplay()
+	if s.closeAfterReplay {
+		s.write(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, "replay limit"))
+		s.pause(time.Second) // for the client's close
+		return
+	}
+	s.sendLive()
+	if s.frozen.Load() {
+		s.pause(deadSlot)
+	}
+}
+
+func (s *socket) read(conn *websocket.Conn) {
+	conn.SetCloseHandler(func(int, string) error { return nil })
+	conn.SetPingHandler(func(data string) error {
+		select {
+		case s.pings <- data:
+		default:
+		}
+		return nil
+	})
+	for {
+		if _, _, err := conn.NextReader(); err != nil {
+			break
+		}
+	}
+	if !s.frozen.Load() {
+		s.feed.release(s)
+	}
+}
+
+func (s *socket) pause(d time.Duration) {
+	_ = s.out.Flush() // the next flush reports it too
+	select {
+	case <-time.After(d):
+	case <-s.removed:
+	}
+}
+
+func (s *socket) sendReplay() {
+	log := s.feed.entries()
+	for n, i := range s.replay {
+		if s.faults.Stall > 0 && n == s.faults.StallAfter {
+			s.feed.count(&s.feed.stats.Stalls)
+			s.pause(s.faults.Stall)
+		}
+		if !s.send(log, i) {
+			return
+		}
+	}
+}
+
+func (s *socket) sendLive() {
+	var heartbeats <-chan time.Time
+	if every := s.feed.opts.Heartbeat; every > 0 {
+		heartbeats = time.Tick(every)
+	}
+	for !s.frozen.Load() {
+		s.feed.mu.Lock()
+		log, asides := s.feed.log, s.asides
+		s.asides = nil
+		s.feed.mu.Unlock()
+		for _, a := range asides {
+			if s.sendUpTo(log, a.after) {
+				s.write(websocket.TextMessage, a.frame)
+			}
+		}
+		if !s.sendUpTo(log, len(log)) || s.out.Flush() != nil {
+			return
+		}
+		select {
+		case <-s.news:
+		case <-heartbeats:
+			s.write(websocket.TextMessage, []byte(`{"type":"heartbeat"}`))
+		case data := <-s.pings:
+			s.feed.count(&s.feed.stats.Pings)
+			s.write(websocket.PongMessage, []byte(data))
+		case <-s.removed:
+			return
+		}
+	}
+}
+
+func (s *socket) sendUpTo(log []entry, end int) bool {
+	for ; s.next < end; s.next++ {
+		if !s.send(log, s.next) {
+			return false
+		}
+	}
+	return true
+}
+
+// send writes one entry, and reports whether the socket still works.
+func (s *socket) send(log []entry, i int) bool {
+	if s.frozen.Load() {
+		return false
+	}
+	raw := log[i].raw
+	if raw == nil {
+		s.scratch = s.feed.appendFrame(s.scratch[:0], i, &log[i])
+		return s.write(websocket.TextMessage, s.scratch)
+	}
+	opcode := byte(websocket.TextMessage)
+	if raw.Binary {
+		opcode = websocket.BinaryMessage
+	}
+	s.header(opcode, int64(len(raw.Head)+len(raw.Tail))+raw.Fill)
+	_, err := s.out.Write(raw.Head)
+	for left := raw.Fill; left > 0 && err == nil; left -= int64(len(letters)) {
+		_, err = s.out.WriteString(letters[:min(left, int64(len(letters)))])
+	}
+	_, err = s.out.Write(raw.Tail)
+	return err == nil
+}
+
+func (s *socket) write(opcode byte, payload []byte) bool {
+	s.header(opcode, int64(len(payload)))
+	_, err := s.out.Write(payload)
+	return err == nil
+}
+
+// header starts a final, unmasked frame (RFC 6455, section 5.2).
+func (s *socket) header(opcode byte, size int64) {
+	b := append(s.out.AvailableBuffer(), 0x80|opcode)
+	switch {
+	case size < 126:
+		b = append(b, byte(size))
+	case size < 1<<16:
+		b = binary.BigEndian.AppendUint16(append(b, 126), uint16(size))
+	default:
+		b = binary.BigEndian.AppendUint64(append(b, 127), uint64(size))
+	}
+	_, _ = s.out.Write(b) // the payload's write reports it too
+}
