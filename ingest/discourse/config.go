@@ -1,0 +1,137 @@
+package discourse
+
+import (
+	"context"
+	"encoding/base64"
+	"errors"
+	"math"
+	"net"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/feedgate/feedgate/ingest"
+)
+
+// Config describes one forum. Zero values mean the defaults.
+type Config struct {
+	Name string `yaml:"name"`
+	// URL is the forum's address, with its subfolder if it has one.
+	URL         string `yaml:"url"`
+	APIKey      string `yaml:"api_key"`
+	APIUsername string `yaml:"api_username"`
+	UserAPIKey  string `yaml:"user_api_key"`
+	// CA is a PEM file of extra roots.
+	CA                string        `yaml:"ca"`
+	Backfill          Backfill      `yaml:"backfill"`
+	RequestsPerMinute float64       `yaml:"requests_per_minute"`
+	PollInterval      time.Duration `yaml:"poll_interval"`
+	SweepInterval     time.Duration `yaml:"sweep_interval"`
+	Categories        Categories    `yaml:"categories"`
+
+	UserAgent string `yaml:"-"`
+	// DialContext replaces the network, for a forum simulated in memory.
+	DialContext func(ctx context.Context, network, addr string) (net.Conn, error) `yaml:"-"`
+}
+
+// Backfill asks for the forum's history above an id.
+type Backfill struct {
+	On    bool
+	After int64
+}
+
+// UnmarshalText reads "true", "false" or a post id.
+func (b *Backfill) UnmarshalText(text []byte) error {
+	switch s := strings.ToLower(string(text)); s {
+	case "true", "false":
+		*b = Backfill{On: s == "true"}
+	default:
+		after, ok := parsePosition(s)
+		if !ok {
+			return errors.New("write true for all history, false for none, or the post id to start after")
+		}
+		*b = Backfill{On: true, After: after}
+	}
+	return nil
+}
+
+// maxID leaves room to add to an id.
+const maxID = math.MaxInt64 - 1<<32
+
+func parsePosition(s string) (int64, bool) {
+	id, err := strconv.ParseInt(s, 10, 64)
+	return id, err == nil && id >= 0 && id <= maxID
+}
+
+// Categories chooses posts by category id. A subcategory has an id of its own.
+type Categories struct {
+	// Include, unless empty, lists the only categories to publish.
+	Include []int64 `yaml:"include"`
+	Exclude []int64 `yaml:"exclude"`
+}
+
+func (c Categories) allow(id int64) bool {
+	return (len(c.Include) == 0 || slices.Contains(c.Include, id)) && !slices.Contains(c.Exclude, id)
+}
+
+// Validate returns an [ingest.KeyError] for the first bad setting.
+func (c Config) Validate() error {
+	u, err := url.Parse(c.URL)
+	switch {
+	case err != nil || u.Hostname() == "" || u.Scheme != "http" && u.Scheme != "https":
+		return ingest.BadKey("url", "give the forum's address, such as https://forum.example.com")
+	case u.RawQuery != "" || u.Fragment != "" || strings.HasSuffix(u.Path, ".json"):
+		return ingest.BadKey("url", "give the address of the forum's front page, with no ?, # or .json part")
+	case c.APIKey != "" && c.UserAPIKey != "":
+		return ingest.BadKey("user_api_key", "api_key is set too: keep one of them")
+	case c.APIUsername != "" && c.APIKey == "":
+		return ingest.BadKey("api_username", "it needs an api_key: add one, or remove api_username")
+	case c.Backfill.After < 0 || c.Backfill.After > maxID:
+		return ingest.BadKey("backfill", "%d is no post id: write true, false or the id to start after", c.Backfill.After)
+	case c.RequestsPerMinute != 0 && !(c.RequestsPerMinute >= 0.1 && c.RequestsPerMinute <= 1e12):
+		return ingest.BadKey("requests_per_minute", "%v is out of range: give 0.1 or more, or leave it out", c.RequestsPerMinute)
+	case c.PollInterval != 0 && c.PollInterval < time.Second:
+		return ingest.BadKey("poll_interval", "%v is too short: give 1s or more", c.PollInterval)
+	case c.SweepInterval != 0 && c.SweepInterval < time.Second:
+		return ingest.BadKey("sweep_interval", "%v is too short: give 1s or more", c.SweepInterval)
+	}
+	for _, header := range [][2]string{{"api_key", c.APIKey}, {"api_username", c.APIUsername}, {"user_api_key", c.UserAPIKey}} {
+		if strings.ContainsFunc(header[1], unicode.IsControl) {
+			return ingest.BadKey(header[0], "it holds a line break or another control character: remove that")
+		}
+	}
+	for _, id := range c.Categories.Include {
+		if id <= 0 || slices.Contains(c.Categories.Exclude, id) {
+			return ingest.BadKey("categories.include", "%d must be a category's id, and not also excluded", id)
+		}
+	}
+	for _, id := range c.Categories.Exclude {
+		if id <= 0 {
+			return ingest.BadKey("categories.exclude", "%d is no category's id: it is the number that ends the category's URL", id)
+		}
+	}
+	return nil
+}
+
+// Secrets lists the values that must never be shown.
+func (c Config) Secrets() []string {
+	secrets := []string{c.APIKey, c.UserAPIKey}
+	if u, err := url.Parse(c.URL); err == nil {
+		if u.User != nil {
+			password, ok := u.User.Password()
+			secrets = append(secrets, password, base64.StdEncoding.EncodeToString([]byte(u.User.Username()+":"+password)))
+			if !ok {
+				secrets = append(secrets, u.User.Username())
+			}
+		}
+		for _, values := range u.Query() {
+			secrets = append(secrets, values...)
+		}
+	}
+	return slices.DeleteFunc(secrets, func(s string) bool { return s == "" })
+}
+
+func (c Config) keyed() bool { return c.APIKey != "" || c.UserAPIKey != "" }
