@@ -58,6 +58,8 @@ type Monitor struct {
 	redactor   *strings.Replacer
 	rejections rate.Sometimes // a flood of bad input must not flood the log
 
+	changed chan struct{}
+
 	mu        sync.Mutex
 	status    Status
 	held      string // why the stream takes no records
@@ -72,6 +74,7 @@ func NewMonitor(origin Origin, metrics *Metrics, log *slog.Logger, secrets ...st
 		metrics: metrics, redactor: NewRedactor(secrets...),
 		rejections: rate.Sometimes{Interval: 10 * time.Second},
 		status:     Status{Name: origin.Name, Kind: origin.Kind},
+		changed:    make(chan struct{}, 1),
 		published:  map[string]prometheus.Counter{},
 	}
 	for _, c := range []*prometheus.CounterVec{
@@ -182,7 +185,15 @@ func (m *Monitor) enter(phase Phase, err error) bool {
 	m.status.State, m.status.Problem = phase, problem
 	m.set(m.metrics.up, phase == Running)
 	m.set(m.metrics.stopped, phase == Stopped)
+	m.signal()
 	return true
+}
+
+func (m *Monitor) signal() {
+	select {
+	case m.changed <- struct{}{}:
+	default:
+	}
 }
 
 func (m *Monitor) set(gauge *prometheus.GaugeVec, on bool) {

@@ -4,6 +4,9 @@ import "time"
 
 // These are the reports that a Store makes. A source makes none of them.
 
+// Changed receives a value after the status has changed its phase or problem.
+func (m *Monitor) Changed() <-chan struct{} { return m.changed }
+
 // Owning reports that the source's lease was taken or lost.
 func (m *Monitor) Owning(owner bool) {
 	m.set(m.metrics.owner, owner)
@@ -37,6 +40,7 @@ func (m *Monitor) Held(err error) {
 	}
 	m.held = reason
 	m.set(m.metrics.held, err != nil)
+	m.signal()
 	if err != nil {
 		m.Log.Warn("source is held back", "error", err)
 	}

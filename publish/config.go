@@ -84,9 +84,17 @@ func (c Config) WithEnv(getenv func(string) string) Config {
 // UsesEmbedded reports whether the config names no server.
 func (c Config) UsesEmbedded() bool { return c.URL == "" && c.Context == "" }
 
+// token reads a user with no password as a token, like the nats CLI.
+func (c Config) token() string {
+	if c.Password != "" {
+		return c.Token
+	}
+	return cmp.Or(c.Token, c.User)
+}
+
 // Secrets lists the values that must never be shown.
 func (c Config) Secrets() []string {
-	secrets := []string{c.Password, c.Token}
+	secrets := []string{c.Password, c.token()}
 	servers, _ := c.servers() // Validate reports a bad URL
 	for _, u := range servers {
 		if password, ok := u.User.Password(); ok {
@@ -158,7 +166,7 @@ func (e Embedded) Validate(nats Config) error {
 		return ingest.BadKey("listen", "is %q: write a host and a port, such as %s", e.Listen, DefaultListen)
 	}
 	addr, _ := netip.ParseAddr(host) // a name is not loopback, unless it is localhost
-	if nats.UsesEmbedded() && !addr.IsLoopback() && host != "localhost" && nats.Password == "" && nats.Token == "" {
+	if nats.UsesEmbedded() && !addr.IsLoopback() && host != "localhost" && nats.Password+nats.Token == "" {
 		return ingest.BadKey("listen", "%s is open to the network, which needs a credential: "+
 			"set nats.token, or nats.user and nats.password, or listen on 127.0.0.1", e.Listen)
 	}
