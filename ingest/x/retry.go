@@ -1,0 +1,49 @@
+package x
+
+import (
+	"errors"
+	"time"
+
+	"github.com/feedgate/feedgate/ingest"
+)
+
+// retry decides how long to wait after a failure.
+type retry struct {
+	backoff, slowly ingest.Backoff
+	// refusals counts the dials in a row that were refused for their cursor.
+	refusals int
+}
+
+func newRetry() *retry {
+	return &retry{
+		backoff: ingest.Backoff{Min: 100 * time.Millisecond, Max: 10 * time.Second},
+		slowly:  ingest.Backoff{Min: 10 * time.Second, Max: time.Minute},
+	}
+}
+
+// connected follows a socket. One that ended at once is part of the same failure.
+func (r *retry) connected(useful bool) {
+	if r.refusals = 0; useful {
+		r.backoff.Reset()
+		r.slowly.Reset()
+	}
+}
+
+func (r *retry) after(err error, cursor string, m *ingest.Monitor) time.Duration {
+	if cursor == "" { // so the cursor was not to blame, and is worth keeping
+		r.refusals = 0
+	}
+	wait := r.backoff.Next()
+	refused, ok := errors.AsType[*refusal](err)
+	if !ok {
+		return wait
+	}
+	if refused.unauthorized() {
+		wait = r.slowly.Next()
+	}
+	if cursor != "" && refused.blamesCursor() {
+		r.refusals++
+	}
+	m.RateLimited(refused.wait)
+	return max(wait, refused.wait)
+}
