@@ -1,0 +1,173 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"log/slog"
+	"strings"
+	"text/tabwriter"
+
+	"github.com/feedgate/feedgate/cmd/internal/config"
+	"github.com/feedgate/feedgate/cmd/internal/terminal"
+	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/publish"
+)
+
+// An app is what the commands share: the config, and output that hides secrets
+// and escapes control characters.
+type app struct {
+	process
+	out, console *terminal.Console // stdout and stderr, escaped
+	input        config.Input
+
+	// These are set by load.
+	config   *config.Config
+	redactor *strings.Replacer
+}
+
+func newApp(p process, file string) *app {
+	getenv := func(name string) string {
+		value, _ := p.lookupEnv(name)
+		return value
+	}
+	return &app{
+		process: p, out: terminal.NewConsole(p.stdout), console: terminal.NewConsole(p.stderr),
+		input:    config.Input{File: file, LookupEnv: p.lookupEnv, Defaults: getenv},
+		redactor: ingest.NewRedactor(),
+	}
+}
+
+// sourceFlags name sources without a config file.
+type sourceFlags struct {
+	Discourse []string `placeholder:"URL" sep:"none" help:"Add a public forum, named after its URL. Repeatable."`
+	X         []string `name:"x" placeholder:"URL" sep:"none" help:"Add an X feed, named after its URL. Repeatable."`
+}
+
+func (a *app) load(flags sourceFlags) (err error) {
+	a.input.Discourse, a.input.X = flags.Discourse, flags.X
+	if a.config, err = config.Load(a.input); err != nil {
+		return err
+	}
+	a.config.UserAgent = "feedgate/" + buildVersion() + " (+https://github.com/feedgate/feedgate)"
+	a.redactor = ingest.NewRedactor(a.config.Secrets()...)
+	return nil
+}
+
+// loadSources is load for a command that has nothing to do without a source.
+func (a *app) loadSources(flags sourceFlags) error {
+	switch err := a.load(flags); {
+	case err != nil || len(a.config.Sources()) > 0:
+		return err
+	case a.config.File != "":
+		return fmt.Errorf("%s: no sources: list one under discourse or x, with a name and a url", a.config.File)
+	}
+	return errors.New("no sources: give --discourse URL, --x URL or --config FILE, or try `feedgate demo`")
+}
+
+// attach loads the config and reaches its broker, for a tool.
+func (a *app) attach(ctx context.Context, flags sourceFlags) (*publish.Broker, error) {
+	if err := a.load(flags); err != nil {
+		return nil, err
+	}
+	return publish.Attach(ctx, a.config.Broker(a.quietLogger()))
+}
+
+// newSource makes the configured source with this name, for a tool.
+func (a *app) newSource(name string) (ingest.Source, *ingest.Monitor, error) {
+	configured, err := a.config.Source(name)
+	if err != nil {
+		return nil, nil, err
+	}
+	monitor := a.monitor(configured.Origin)
+	source, err := configured.New(monitor)
+	return source, monitor, err
+}
+
+// monitor is for a source that a tool uses once, with nothing to scrape it.
+func (a *app) monitor(origin ingest.Origin) *ingest.Monitor {
+	return ingest.NewMonitor(origin, ingest.NewMetrics(nil), a.quietLogger())
+}
+
+// quietLogger is for a command whose output is not its log.
+func (a *app) quietLogger() *slog.Logger {
+	if level := a.config.Log.Level; level != slog.LevelInfo {
+		return a.logger(level)
+	}
+	return a.logger(slog.LevelWarn)
+}
+
+func (a *app) logger(level slog.Level) *slog.Logger {
+	options := &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
+		if kind := attr.Value.Kind(); kind == slog.KindString || kind == slog.KindAny {
+			attr.Value = slog.StringValue(a.redactor.Replace(attr.Value.String()))
+		}
+		return attr
+	}}
+	if a.config.Log.Format == "json" {
+		return slog.New(slog.NewJSONHandler(a.console, options))
+	}
+	return slog.New(slog.NewTextHandler(a.console, options))
+}
+
+func (a *app) report(err error) { a.notef("feedgate: %v", err) }
+
+// notef tells the person something on stderr, where it stays out of a pipe.
+func (a *app) notef(format string, args ...any) {
+	fmt.Fprintln(a.console, a.redactor.Replace(fmt.Sprintf(format, args...)))
+}
+
+// exact is stdout for an upstream's own bytes: escaped on a terminal, and
+// untouched in a pipe or a file.
+func (a *app) exact() io.Writer {
+	if terminal.Is(a.stdout) {
+		return a.out
+	}
+	return a.stdout
+}
+
+// printJSON prints v on one line.
+func (a *app) printJSON(v any) error {
+	encoder := json.NewEncoder(a.out)
+	encoder.SetEscapeHTML(false)
+	return encoder.Encode(v)
+}
+
+// maxCell keeps what an upstream said from filling the screen.
+const maxCell = 600
+
+// blank is a cell that shows nothing, where an empty one shows a dash.
+const blank = " "
+
+// table aligns rows in columns.
+func table(rows ...[]string) string {
+	var out strings.Builder
+	w := tabwriter.NewWriter(&out, 0, 0, 2, ' ', 0)
+	for _, row := range rows {
+		for i, cell := range row {
+			row[i] = terminal.Line(cmp.Or(cell, "-"), maxCell)
+		}
+		fmt.Fprintln(w, strings.Join(row, "\t"))
+	}
+	_ = w.Flush() // a Builder does not fail
+	return out.String()
+}
+
+// untilStopped makes a success of the end of ctx, for a command that runs
+// until it is told to stop.
+func untilStopped(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// noteOffline says why a command that would wait for news does not.
+func (a *app) noteOffline(broker *publish.Broker) {
+	if broker.Offline() {
+		a.notef("No gateway is running; this is what %s holds.", broker.URL())
+	}
+}

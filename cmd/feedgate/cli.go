@@ -1,0 +1,102 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"strings"
+
+	"github.com/alecthomas/kong"
+
+	"github.com/feedgate/feedgate/ingest"
+)
+
+// The exit codes, beside 0.
+const (
+	exitFailure = 1
+	exitUsage   = 2
+)
+
+type commands struct {
+	Config      string           `short:"c" placeholder:"FILE" help:"The config file (default: $$FEEDGATE_CONFIG)."`
+	ShowVersion kong.VersionFlag `name:"version" hidden:""`
+
+	Run      runCommand      `cmd:"" help:"Run the gateway."`
+	Demo     demoCommand     `cmd:"" help:"Run the gateway on a simulated forum and feed."`
+	Check    checkCommand    `cmd:"" help:"Validate the config, offline."`
+	Doctor   doctorCommand   `cmd:"" help:"Try the broker and each source, and say what is wrong."`
+	Status   statusCommand   `cmd:"" help:"Show each source's state and each consumer's backlog."`
+	Tail     tailCommand     `cmd:"" help:"Follow stored records."`
+	Cursor   cursorCommand   `cmd:"" help:"Read or move a source's position."`
+	Capture  captureCommand  `cmd:"" help:"Print a feed's raw frames."`
+	Rejected rejectedCommand `cmd:"" help:"Inspect input that could not become a record."`
+	Version  versionCommand  `cmd:"" help:"Print the version."`
+}
+
+func description() string {
+	return "Writes Discourse posts and X events, once and in order, to NATS JetStream.\n\n" + examples(
+		"feedgate demo",
+		"feedgate run --discourse https://meta.discourse.org",
+		"feedgate tail --since 1h",
+	)
+}
+
+func examples(lines ...string) string { return "Examples:\n\n\t" + strings.Join(lines, "\n\t") }
+
+// process is what a command takes from the operating system.
+type process struct {
+	stdout, stderr io.Writer
+	lookupEnv      func(string) (string, bool)
+}
+
+// run runs one command, and returns its exit code.
+func run(ctx context.Context, args []string, p process) int {
+	var cli commands
+	answered := false // by --help or --version
+	parser := kong.Must(&cli,
+		kong.Name("feedgate"), kong.Description(description()), kong.Vars{"version": versionLine()},
+		kong.Writers(p.stdout, p.stderr), kong.Exit(func(int) { answered = true }),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
+		kong.BindFor(ctx),
+	)
+	if len(args) == 0 {
+		args = []string{"--help"}
+	} else if args[0] == "help" {
+		args = append(args[1:len(args):len(args)], "--help")
+	}
+	command, err := parser.Parse(args)
+	if answered {
+		return 0
+	}
+	a := newApp(p, cli.Config)
+	if err != nil {
+		a.report(fmt.Errorf("%s\n%s", ingest.NewRedactor(credentialed(args)...).Replace(err.Error()), usageHint(err)))
+		return exitUsage
+	}
+	if err := command.Run(a); err != nil {
+		a.report(err)
+		return exitFailure
+	}
+	return 0
+}
+
+func usageHint(err error) string {
+	command := "feedgate"
+	if e, ok := errors.AsType[*kong.ParseError](err); ok && e.Context != nil && e.Context.Selected() != nil {
+		command = e.Context.Selected().FullPath()
+	}
+	return fmt.Sprintf("Run `%s --help` for usage and examples.", command)
+}
+
+// credentialed returns the arguments that are URLs with room for a credential,
+// since the parser quotes an argument that it did not expect.
+func credentialed(args []string) (urls []string) {
+	for _, arg := range args {
+		if u, err := url.Parse(arg); strings.Contains(arg, "://") && (err != nil || u.User != nil || u.RawQuery != "") {
+			urls = append(urls, arg)
+		}
+	}
+	return urls
+}

@@ -1,0 +1,144 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/schema"
+)
+
+type cursorCommand struct {
+	Show  cursorShowCommand  `cmd:"" help:"Print a source's position."`
+	Set   cursorSetCommand   `cmd:"" help:"Make a stopped source resume after a position."`
+	Reset cursorResetCommand `cmd:"" help:"Make a stopped source forget its position and start anew."`
+}
+
+func (*cursorCommand) Help() string {
+	return "A position is a forum's post id or a feed's sid. It cannot be moved while a gateway owns the source.\n\n" + examples(
+		"feedgate cursor show meta",
+		"feedgate cursor set meta 1500000 --config feedgate.yaml",
+		"feedgate cursor reset meta",
+	)
+}
+
+type sourceArg struct {
+	sourceFlags
+	Name string `arg:"" help:"The source's name."`
+}
+
+// find returns what the broker or, failing that, the config knows of the source.
+func (s sourceArg) find(ctx context.Context, a *app, broker *publish.Broker) (publish.SourceInfo, error) {
+	stored, err := broker.Sources(ctx)
+	if err != nil {
+		return publish.SourceInfo{}, err
+	}
+	all := reconcile(stored, a.config.Sources())
+	i := slices.IndexFunc(all, func(info publish.SourceInfo) bool { return info.Name == s.Name })
+	if i < 0 {
+		return publish.SourceInfo{}, fmt.Errorf("no source is named %q: `feedgate status` lists them", s.Name)
+	}
+	return all[i], nil
+}
+
+type cursorShowCommand struct {
+	sourceArg
+	JSON bool `help:"Print one line of JSON."`
+}
+
+func (*cursorShowCommand) Help() string {
+	return examples("feedgate cursor show meta", "feedgate cursor show meta --json | jq -r .position")
+}
+
+func (c *cursorShowCommand) Run(ctx context.Context, a *app) error {
+	broker, err := a.attach(ctx, c.sourceFlags)
+	if err != nil {
+		return err
+	}
+	defer broker.Close()
+	info, err := c.find(ctx, a, broker)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return a.printJSON(info)
+	}
+	rows := [][]string{
+		{"source", info.Name}, {"kind", string(info.Kind)}, {"state", string(info.State)}, {"owner", info.Owner},
+		{"position", info.Position}, {"sequence", strconv.FormatUint(info.Sequence, 10)}, {"saved", ago(info.SavedAt, time.Now())},
+	}
+	if info.Problem != "" {
+		rows = append(rows, []string{"problem", info.Problem})
+	}
+	_, err = fmt.Fprint(a.out, table(rows...))
+	return err
+}
+
+type cursorSetCommand struct {
+	sourceArg
+	Position string `arg:"" help:"The post id or the sid to resume after."`
+}
+
+func (*cursorSetCommand) Help() string {
+	return "The source must be in the config.\n\n" + examples(
+		"feedgate cursor set meta 1500000 --config feedgate.yaml",
+		"feedgate cursor set main 1798884000000-0 --config feedgate.yaml",
+	)
+}
+
+func (c *cursorSetCommand) Run(ctx context.Context, a *app) error {
+	broker, err := a.attach(ctx, c.sourceFlags)
+	if err != nil {
+		return err
+	}
+	defer broker.Close()
+	source, monitor, err := a.newSource(c.Name)
+	if err != nil {
+		return err
+	}
+	before, err := c.find(ctx, a, broker)
+	if err != nil {
+		return err
+	}
+	if err := broker.Seek(ctx, monitor, source, c.Position); err != nil {
+		return fmt.Errorf("move %s: %w", c.Name, err)
+	}
+	_, err = fmt.Fprintf(a.out, "%s resumes after %q. Its position was %q.\n", c.Name, c.Position, before.Position)
+	return err
+}
+
+type cursorResetCommand struct {
+	sourceArg
+}
+
+func (*cursorResetCommand) Help() string {
+	return "Also clears state that cannot be read. Stored records stay. The source then starts like a new one: " +
+		"it skips what it has missed, and a backfill publishes the history again.\n\n" + examples("feedgate cursor reset meta")
+}
+
+func (c *cursorResetCommand) Run(ctx context.Context, a *app) error {
+	broker, err := a.attach(ctx, c.sourceFlags)
+	if err != nil {
+		return err
+	}
+	defer broker.Close()
+	before, err := c.find(ctx, a, broker)
+	if err != nil {
+		return err
+	}
+	origin := ingest.Origin{Kind: before.Kind, Name: c.Name}
+	if configured, err := a.config.Source(c.Name); err == nil {
+		origin = configured.Origin
+	} else if !slices.Contains(schema.Kinds(), origin.Kind) { // a corrupt checkpoint does not say
+		return err
+	}
+	if err := broker.Reset(ctx, a.monitor(origin)); err != nil {
+		return fmt.Errorf("reset %s: %w", c.Name, err)
+	}
+	_, err = fmt.Fprintf(a.out, "%s starts anew. Its position was %q.\n", c.Name, before.Position)
+	return err
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/feedgate/feedgate/cmd/internal/terminal"
+	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/schema"
+)
+
+// A record holds the upstream's own JSON, which may repeat a key or cut a
+// surrogate pair in half.
+var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+
+// appendJSONLine appends the record without the line breaks that its original may have.
+func appendJSONLine(dst []byte, m publish.Message) ([]byte, error) {
+	record := jsontext.Value(m.Body)
+	if err := record.Compact(); err != nil {
+		return dst, err
+	}
+	return append(terminal.AppendEscaped(dst, record), '\n'), nil
+}
+
+// summary is the little of any record that a line shows. Unlike
+// [schema.Decode], reading it takes one pass and does not copy the original.
+type summary struct {
+	Source  string `json:"source"`
+	Type    string `json:"type"`
+	Subject string `json:"subject"`
+	Data    struct {
+		Op       schema.Op      `json:"op"`
+		Author   schema.Account `json:"author"`
+		Target   schema.Account `json:"target"`
+		Topic    schema.Topic   `json:"topic"`
+		Text     string         `json:"text"`
+		Backfill bool           `json:"backfill"`
+
+		Reason string `json:"reason"`
+		Detail string `json:"detail"`
+		After  string `json:"after"`
+		Before string `json:"before"`
+	} `json:"data"`
+}
+
+// A summarizer writes records as lines for people. Its columns widen as
+// longer values come, since the records to come are unknown.
+type summarizer struct {
+	widths [3]int
+}
+
+func (s *summarizer) appendLine(dst []byte, m publish.Message) ([]byte, error) {
+	var r summary
+	if err := json.Unmarshal(m.Body, &r, lenient); err != nil {
+		return dst, err
+	}
+	if r.Source == "" || r.Type == "" {
+		return dst, errors.New("no source or no type")
+	}
+	dst = m.Stored.Local().AppendFormat(dst, time.DateTime)
+
+	for i, cell := range [...]string{path.Base(r.Source), r.Type, cmp.Or(r.Subject, "-")} {
+		cell = terminal.Line(cell, 40)
+		s.widths[i] = max(s.widths[i], len(cell))
+		dst = fmt.Appendf(dst, "  %-*s", s.widths[i], cell)
+	}
+	return fmt.Appendf(dst, "  %s\n", terminal.Line(r.gist(), 100)), nil
+}
+
+func (r *summary) gist() string {
+	d := &r.Data
+	var words []string
+	add := func(before, text, after string) {
+		if text != "" {
+			words = append(words, before+text+after)
+		}
+	}
+	if d.Backfill {
+		words = append(words, "(backfill)")
+	}
+	if d.Op == schema.OpUpdate && !strings.HasPrefix(r.Type, schema.TypePost) { // a post's type says so
+		words = append(words, "(update)")
+	}
+	add("@", cmp.Or(d.Author.Handle, d.Target.Handle), "")
+	add("[", terminal.Line(d.Topic.Title, 40), "]")
+	add("", d.Text, "")
+	add("", d.Reason, "")
+	add("(", d.Detail, ")")
+	add("after ", d.After, "")
+	add("before ", d.Before, "")
+	return strings.Join(words, " ")
+}

@@ -1,0 +1,77 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/feedgate/feedgate/cmd/internal/terminal"
+	"github.com/feedgate/feedgate/publish"
+)
+
+type tailCommand struct {
+	Subject string        `arg:"" optional:"" help:"A subject, with wildcards and without the prefix (default: all)."`
+	Since   time.Duration `xor:"start" placeholder:"1h" help:"Start with the records stored this long ago."`
+	All     bool          `xor:"start" help:"Start with the first stored record."`
+	Follow  bool          `default:"true" negatable:"" help:"Wait for new records. With --no-follow, stop at the end."`
+	JSON    bool          `help:"Print each whole record on one line."`
+}
+
+func (*tailCommand) Help() string {
+	return "Starts from now, unless told otherwise. It moves no consumer.\n\n" + examples(
+		"feedgate tail",
+		"feedgate tail discourse.post --since 1h",
+		"feedgate tail 'x.>' --all --no-follow --json > x.jsonl",
+	)
+}
+
+func (c *tailCommand) Validate() error {
+	if c.Since < 0 {
+		return errors.New("--since counts back from now: leave out the minus")
+	}
+	return nil
+}
+
+func (c *tailCommand) Run(ctx context.Context, a *app) error {
+	start := time.Now()
+	broker, err := a.attach(ctx, sourceFlags{})
+	if err != nil {
+		return err
+	}
+	defer broker.Close()
+	a.noteOffline(broker)
+
+	// Following offline would keep a gateway out of the data directory.
+	query := publish.Query{Subject: c.Subject, Follow: c.Follow && !broker.Offline()}
+	switch {
+	case c.Since > 0:
+		query.Since = start.Add(-c.Since)
+	case query.Follow && !c.All:
+		query.Since = start
+		a.notef("Waiting for new records. For earlier ones, add --since 1h or --all.")
+	}
+	return untilStopped(ctx, a.printRecords(ctx, broker, query, c.JSON))
+}
+
+func (a *app) printRecords(ctx context.Context, broker *publish.Broker, query publish.Query, asJSON bool) error {
+	format := new(summarizer).appendLine
+	if asJSON {
+		format = appendJSONLine
+	}
+	out := terminal.NewBuffer(a.stdout)
+	var line []byte
+	err := broker.Read(ctx, query, func(m publish.Message) (err error) {
+		if line, err = format(line[:0], m); err != nil {
+			a.noteForeign(m)
+			return nil
+		}
+		_, err = out.Write(line)
+		return err
+	})
+	return cmp.Or(out.Flush(), err)
+}
+
+func (a *app) noteForeign(m publish.Message) {
+	a.notef("Skipped message %d of stream %s, which is not a feedgate record.", m.Sequence, m.Stream)
+}
