@@ -56,6 +56,10 @@ type summarizer struct {
 	widths [3]int
 }
 
+func newSummarizer() *summarizer {
+	return &summarizer{widths: [...]int{10, len(schema.TypePostRestored), 7}}
+}
+
 func (s *summarizer) appendLine(dst []byte, m publish.Message) ([]byte, error) {
 	var r summary
 	if err := json.Unmarshal(m.Body, &r, lenient); err != nil {
@@ -71,7 +75,7 @@ func (s *summarizer) appendLine(dst []byte, m publish.Message) ([]byte, error) {
 		s.widths[i] = max(s.widths[i], len(cell))
 		dst = fmt.Appendf(dst, "  %-*s", s.widths[i], cell)
 	}
-	return fmt.Appendf(dst, "  %s\n", terminal.Line(r.gist(), 100)), nil
+	return fmt.Appendf(dst, "  %s\n", terminal.Line(r.gist(), 80)), nil
 }
 
 func (r *summary) gist() string {

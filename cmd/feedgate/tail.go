@@ -55,7 +55,7 @@ func (c *tailCommand) Run(ctx context.Context, a *app) error {
 }
 
 func (a *app) printRecords(ctx context.Context, broker *publish.Broker, query publish.Query, asJSON bool) error {
-	format := new(summarizer).appendLine
+	format := newSummarizer().appendLine
 	if asJSON {
 		format = appendJSONLine
 	}

@@ -5,7 +5,6 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"log/slog"
 	"net"
 	"strconv"
@@ -75,9 +74,8 @@ func Load(in Input) (*Config, error) {
 		}
 	}
 	c.overlay(in, f)
-	c.validate(f)
-	if err := f.err(); err != nil {
-		return nil, errors.New(ingest.NewRedactor(c.Secrets()...).Replace(err.Error()))
+	if err := c.validate(f); err != nil {
+		return nil, err
 	}
 	return c, nil
 }
@@ -114,7 +112,8 @@ func (c *Config) overlay(in Input, f *file) {
 	}
 }
 
-func (c *Config) validate(f *file) {
+func (c *Config) validate(f *file) error {
+	f.redactor = ingest.NewRedactor(c.Secrets()...)
 	f.check("nats", c.NATS.Validate())
 	f.check("embedded", c.Embedded.Validate(c.NATS))
 	if !isAddress(c.HTTP) {
@@ -127,6 +126,7 @@ func (c *Config) validate(f *file) {
 		f.fail("log.format", "is %q: use text or json", format)
 	}
 	c.validateSources(f)
+	return f.err()
 }
 
 func isAddress(s string) bool {

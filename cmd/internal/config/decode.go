@@ -21,7 +21,7 @@ func (f *file) decode(key string, n *yaml.Node, v reflect.Value) {
 	if n = f.follow(key, n); n == nil {
 		return
 	}
-	_, isText := v.Addr().Interface().(encoding.TextUnmarshaler)
+	_, isText := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr())
 	switch {
 	case n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str":
 		f.fail(key, "has a YAML tag: quote a value that starts with !")

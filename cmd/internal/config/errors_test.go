@@ -56,6 +56,7 @@ var mistakes = [][2]string{
 	{"http: 9464", "f.yaml:1: http: *a host and a port"},
 	{"log: {level: loud}", "f.yaml:1: log.level: *debug, info"},
 	{"log: {format: xml}", "f.yaml:1: log.format: *text or json"},
+	{"discourse: [{name: a, url: 'https://a/?page=1'}]", "f.yaml:1: discourse[0].url: "},
 	{"embedded:\n  listen: 0.0.0.0:4222", "f.yaml:2: embedded.listen: *needs a credential"},
 	{"nats:\n  url: http://u:" + secret + "@a", "f.yaml:2: nats.url: is not a NATS address"},
 
@@ -138,8 +139,7 @@ func FuzzParse(f *testing.F) {
 		err := file.parse(text, c)
 		if err == nil {
 			c.overlay(in, file)
-			c.validate(file)
-			err = file.err()
+			err = c.validate(file)
 		}
 		if err != nil && (!strings.HasPrefix(err.Error(), "f.yaml") || strings.Contains(err.Error(), "please report")) {
 			t.Fatalf("got %v", err)

@@ -29,7 +29,8 @@ type file struct {
 	lookupEnv func(string) (string, bool)
 	places    map[string]string // from "x[0].url" to "feedgate.yaml:7", or to a flag
 	problems  []error
-	spent     int // see afford
+	redactor  *strings.Replacer // set once the secrets are known
+	spent     int               // see afford
 }
 
 func newFile(path string, lookupEnv func(string) (string, bool)) *file {
@@ -117,9 +118,9 @@ func (f *file) fail(key, format string, args ...any) {
 // check reports the error, if any, of the section's Validate.
 func (f *file) check(section string, err error) {
 	if e, ok := errors.AsType[*ingest.KeyError](err); ok {
-		f.fail(child(section, e.Key), "%s", e.Problem)
+		f.fail(child(section, e.Key), "%s", f.redactor.Replace(e.Problem))
 	} else if err != nil {
-		f.fail(section, "%v", err)
+		f.fail(section, "%s", f.redactor.Replace(err.Error()))
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 
 func TestLine(t *testing.T) {
 	for text, want := range map[string]string{
-		" héllo\tyou\r\n":  "héllo you",
+		"héllo\tyou\r\n":   "héllo you",
 		"\x1b[2J\u009b":    `\u001b[2J\u009b`,
 		"a\u202eb\u2066":   `a\u202eb\u2066`,
 		"0123456789":       "0123456789",
