@@ -1,24 +1,176 @@
-// Package discourse reads a Discourse forum.
+// Package discourse reads a Discourse forum with read access alone.
+//
+// One scan (scan.go) reads a range of ids, and one comparison with the ledger
+// (compare.go) publishes the difference. Three tasks use them: the live scan,
+// which the message bus wakes, the backfill, and the sweep.
 package discourse
 
 import (
 	"context"
-	"errors"
+	"fmt"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/schema"
 )
 
-// A Source reads one forum.
-type Source struct{}
+// A Source reads one forum. It implements [ingest.Source].
+type Source struct {
+	config  Config
+	monitor *ingest.Monitor
+	// The client and its budget outlive a run, as the forum's limits do.
+	client *client
+	budget *budget
+}
 
-// New returns the source that c describes.
-func New(c Config, _ *ingest.Monitor) (*Source, error) { return &Source{}, c.Validate() }
+// New returns the source that c describes. It makes no request.
+func New(c Config, m *ingest.Monitor) (*Source, error) {
+	if err := c.Validate(); err != nil {
+		return nil, err
+	}
+	client, err := newClient(c, m)
+	if err != nil {
+		return nil, err
+	}
+	m.Expect(schema.TypePost, schema.TypePostEdited, schema.TypePostRemoved, schema.TypePostRestored)
+	return &Source{config: c, monitor: m, client: client, budget: client.transport.budget}, nil
+}
+
+// A run is the source from one recovery to the next.
+type run struct {
+	*Source
+	normaliser normaliser
+	health     health
+
+	signals chan signal
+	// These wake a task, and hold one wake-up at most.
+	unsaved, history chan struct{}
+	doubts           chan secondLook
+	// begun is closed once there is a position.
+	begun chan struct{}
+
+	// ranked is set once the forum has shown a release from 3.3 on, and probed
+	// once it has been asked.
+	ranked, probed atomic.Bool
+	// blind is set while the newest page is empty.
+	blind atomic.Bool
+
+	// mu is never held during a request.
+	mu  sync.Mutex
+	log ingest.Log
+	*state
+	// strangers are recent ids that came back as other posts.
+	strangers map[int64]bool
+}
 
 // Run implements [ingest.Source].
-func (s *Source) Run(context.Context, ingest.Log) error { return errors.ErrUnsupported }
+func (s *Source) Run(ctx context.Context, log ingest.Log) error {
+	defer s.client.transport.base.CloseIdleConnections()
+	r := &run{
+		Source: s, log: log, state: newState(), strangers: map[int64]bool{},
+		normaliser: normaliser{source: s.monitor.Origin.String(), base: s.client.public},
+		health:     health{monitor: s.monitor, failing: map[string]bool{}},
+		signals:    make(chan signal), doubts: make(chan secondLook, 1), begun: make(chan struct{}),
+		unsaved: make(chan struct{}, 1), history: make(chan struct{}, 1),
+	}
+	if err := log.Recover(r.state); err != nil {
+		return err
+	}
+	s.budget.resume(r.Budget)
+	if r.started() {
+		if err := r.begin(); err != nil {
+			return err
+		}
+	}
 
-// Seek implements [ingest.Source].
-func (s *Source) Seek(ingest.Log, string) error { return errors.ErrUnsupported }
+	tasks, tasksCtx := errgroup.WithContext(ctx)
+	for _, work := range []func(context.Context) error{
+		r.listen,
+		task{r, "live", true}.follow,
+		task{r, "second look", false}.lookAgain,
+		task{r, "backfill", false}.backfill,
+		task{r, "sweep", false}.sweepOften,
+		r.keepSaved,
+	} {
+		tasks.Go(guarded(tasksCtx, work))
+	}
+	if err := tasks.Wait(); err != nil || !r.started() {
+		return err
+	}
+	return r.save()
+}
 
-// Diagnose implements [ingest.Source].
-func (s *Source) Diagnose(context.Context) []ingest.Finding { return nil }
+// guarded makes a task's panic an error, as one forum must not take down the
+// process, and the end of ctx no error.
+func guarded(ctx context.Context, work func(context.Context) error) func() error {
+	return func() (err error) {
+		defer func() {
+			if p := recover(); p != nil {
+				err = fmt.Errorf("a bug in feedgate, please report it: %v\n%s", p, debug.Stack())
+			}
+		}()
+		if err := work(ctx); !ended(ctx, err) {
+			return err
+		}
+		return nil
+	}
+}
+
+// begin saves the position before anything is appended, and starts the other tasks.
+func (r *run) begin() error {
+	defer close(r.begun)
+	r.planBackfill()
+	return r.save()
+}
+
+// locked runs do with the state to itself.
+func (r *run) locked(do func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	do()
+}
+
+func (r *run) position() (id int64) {
+	r.locked(func() { id = r.Position })
+	return id
+}
+
+func (r *run) save() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.Budget = r.budget.spending()
+	return r.saveTo(r.log)
+}
+
+// keepSaved saves at once after a change, and then not more often than it should.
+func (r *run) keepSaved(ctx context.Context) error {
+	for {
+		if _, err := receive(ctx, r.unsaved); err != nil {
+			return err
+		}
+		if err := r.save(); err != nil {
+			return err
+		}
+		if err := ingest.Sleep(ctx, ingest.SaveInterval); err != nil {
+			return err
+		}
+	}
+}
+
+// Seek implements [ingest.Source]. The position is a post id.
+func (s *Source) Seek(log ingest.Log, position string) error {
+	id, ok := parsePosition(position)
+	if !ok {
+		return fmt.Errorf("%q is no forum position: give the id of the post to continue after, or 0", position)
+	}
+	state := newState()
+	if err := log.Recover(state); err != nil {
+		return err
+	}
+	state.seek(id)
+	return state.saveTo(log)
+}

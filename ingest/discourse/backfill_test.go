@@ -1,0 +1,84 @@
+package discourse
+
+import (
+	"testing"
+	"time"
+
+	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+)
+
+func TestBackfillRequestCounts(t *testing.T) {
+	for name, c := range map[string]struct {
+		opts   sim.Options
+		hole   int64
+		factor float64
+	}{
+		"dense":             {opts: sim.Options{History: 6000}, factor: 1.1},
+		"70%":               {opts: sim.Options{History: 9000, Density: 0.7}, factor: 1.1},
+		"5%":                {opts: sim.Options{History: 100000, Density: 0.05}, factor: 1.25},
+		"a hole":            {opts: sim.Options{History: 2000}, hole: 50000, factor: 1.25},
+		"a hole, few posts": {opts: sim.Options{History: 100}, hole: 50000, factor: 1.25},
+		"a hole at first":   {hole: 50000, factor: 1.25},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, c.opts, Config{RequestsPerMinute: fast, Backfill: Backfill{On: true}}, func(r *rig) {
+				if r.Skip(c.hole); c.hole > 0 {
+					r.add(max(2*c.opts.History, 500))
+				}
+				r.start()
+				r.pass(time.Second)
+				visible := r.above(0)
+				r.want(visible)
+				got, most := r.Requests(), c.factor*float64(len(visible))/50+30
+				t.Logf("%d posts in %d requests", len(visible), got.Pages+got.Polls)
+				if float64(got.Pages+got.Posts+got.Polls) > most {
+					t.Fatalf("%+v, want at most %.0f requests", got, most)
+				}
+			})
+		})
+	}
+}
+
+func TestBackfillSurvivesKillsBesideLivePosts(t *testing.T) {
+	playAll(t, sim.Options{Seed: 2, History: 3000, Density: 0.6}, Config{Backfill: Backfill{On: true}}, func(r *rig) {
+		for r.start(); r.stream.Len() < len(r.above(0)); r.start() {
+			r.stream.CrashAfter(333)
+			r.pass(15 * time.Second)
+			r.stream.CrashAfter(1 << 30)
+			r.prompt(r.Post())
+			r.kill()
+		}
+		last := map[bool]int64{}
+		for _, p := range r.posts() {
+			id, _ := parsePosition(p.Subject)
+			if p.Data.Backfill != (id <= 3000) || id <= last[p.Data.Backfill] {
+				r.t.Fatalf("post %d with backfill %v follows %v", id, p.Data.Backfill, last)
+			}
+			last[p.Data.Backfill] = id
+		}
+		if got, want := r.stream.Len(), len(r.above(0)); got != want {
+			r.t.Fatalf("%d records, want %d", got, want)
+		}
+	})
+}
+
+func TestBackfillCanBeTurnedOnLaterAndReachFurther(t *testing.T) {
+	playAll(t, sim.Options{History: 400}, Config{}, func(r *rig) {
+		history := r.above(0)
+		r.start()
+		live := r.Post()
+		r.pass(2 * time.Hour)
+		r.want(live)
+		for _, after := range []int64{300, 350, 0} {
+			r.stop()
+			r.config.Backfill = Backfill{On: true, After: after}
+			r.start()
+			r.pass(2 * time.Hour)
+		}
+		r.want(live, history[300:], history[:300])
+		if p := r.monitor.Status().Backfill; p.Done != 300 || p.Total != 300 {
+			r.t.Fatalf("progress is %+v", p)
+		}
+		contains(r.t, r.logged(), "backfill is under way", "backfill is done")
+	})
+}

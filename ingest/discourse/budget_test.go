@@ -1,0 +1,154 @@
+package discourse
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"net/http"
+	"testing"
+	"time"
+
+	"github.com/feedgate/feedgate/ingest"
+	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+)
+
+// The day has a backfill, sweeps, kills, quiet spells and ten minutes of constant signals.
+func TestADayDrawsNo429(t *testing.T) {
+	for access, config := range accesses {
+		t.Run(access, func(t *testing.T) {
+			config.Backfill.On = true
+			// On this release a page may be small, which keeps the day quick.
+			play(t, sim.Options{Seed: 1, Release: sim.V32, History: 20000, Density: 0.01, RateLimits: true}, config, func(r *rig) {
+				dice := rand.New(rand.NewPCG(1, 1))
+				r.start()
+				for hour := range 24 {
+					for end := time.Now().Add(time.Hour); time.Now().Before(end); r.pass(time.Duration(dice.IntN(300)) * time.Second) {
+						r.Skip(20)
+						r.Step()
+					}
+					if hour%6 == 0 {
+						r.kill()
+						r.start()
+					}
+					for i := 0; hour == 12 && i < 2400; i++ {
+						r.Signal(r.Visible(false)[0].ID)
+						r.pass(250 * time.Millisecond)
+					}
+				}
+				r.fired(sim.RateLimited, false)
+				published := map[string]bool{}
+				for _, p := range r.posts() {
+					published[p.Subject] = true
+				}
+				for _, p := range r.above(0) {
+					if !published[decimal(p.ID)] && p.ID < r.LastID()-500 {
+						r.t.Fatalf("post %d is missing at the end of the day", p.ID)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestConstantSignalsSpendNoMoreThanADaysQuota(t *testing.T) {
+	play(t, sim.Options{History: 1, RateLimits: true}, accesses["user key"], func(r *rig) {
+		r.start()
+		for range 25 * 60 * 6 {
+			r.Signal(1)
+			r.pass(10 * time.Second)
+		}
+		r.fired(sim.RateLimited, false)
+		if n := r.Requests().Pages; n < 2400 {
+			r.t.Fatalf("only %d pages, so the quota was not tried", n)
+		}
+	})
+}
+
+func TestConstantSignalsDoNotStarveTheBackfill(t *testing.T) {
+	config := accesses["admin key"]
+	config.Backfill.On = true
+	play(t, sim.Options{History: 500, RateLimits: true}, config, func(r *rig) {
+		r.start()
+		for range 3000 {
+			r.Signal(1)
+			r.pass(100 * time.Millisecond)
+		}
+		r.want(r.above(0))
+		r.fired(sim.RateLimited, false)
+	})
+}
+
+func TestACrashLoopDrawsNo429(t *testing.T) {
+	for access, config := range accesses {
+		t.Run(access, func(t *testing.T) {
+			play(t, sim.Options{History: 3, RateLimits: true}, config, func(r *rig) {
+				for range 100 {
+					r.start()
+					r.Signal(1)
+					r.pass(time.Second)
+					r.kill()
+				}
+				r.fired(sim.RateLimited, false)
+			})
+		})
+	}
+}
+
+func TestA429PausesEveryRequest(t *testing.T) {
+	for fault, wait := range map[sim.Fault]time.Duration{
+		sim.LimitJSON: 2500 * time.Millisecond, sim.LimitText: 3 * time.Second, sim.LimitHTML: 2 * time.Second,
+	} {
+		t.Run(fmt.Sprint(fault), func(t *testing.T) {
+			play(t, sim.Options{History: 10}, Config{}, func(r *rig) {
+				r.start()
+				r.pass(time.Second)
+				r.Inject(fault, 1)
+				r.Post()
+				r.pass(time.Millisecond)
+				r.fired(fault, true)
+				r.Post()
+				before := r.Requests()
+				r.pass(wait - 2*time.Millisecond)
+				if after := r.Requests(); after != before {
+					r.t.Fatalf("requests went from %+v to %+v during the pause", before, after)
+				}
+				r.pass(3 * time.Second)
+				r.want(11, 12)
+			})
+		})
+	}
+}
+
+func TestALongPauseIsKeptAndReported(t *testing.T) {
+	play(t, sim.Options{History: 10}, Config{}, func(r *rig) {
+		r.setFront(func(w http.ResponseWriter, _ *http.Request) {
+			w.Header().Set("Retry-After", "7200")
+			w.WriteHeader(http.StatusTooManyRequests)
+		})
+		r.start()
+		r.setFront(nil)
+		r.pass(2*time.Hour - time.Second)
+		if n := r.Requests(); n != (sim.Counts{}) {
+			r.t.Fatalf("%+v during the pause", n)
+		}
+		r.is(ingest.Failing, "until 2000-01-01T02:00:00Z")
+		r.pass(time.Minute)
+		r.is(ingest.Running, "")
+	})
+}
+
+func TestAskedWait(t *testing.T) {
+	for _, c := range []struct {
+		header, body string
+		want         time.Duration
+	}{
+		{"", `{"extras":{"wait_seconds":0.25}}`, 250 * time.Millisecond},
+		{"5", `{"extras":{"wait_seconds":60}}`, time.Minute},
+		{"1e300", "slow down", 24 * time.Hour},
+		{"NaN", `{"extras":{"wait_seconds":-3}}`, 0},
+		{"Mon, 02 Jan 2006 15:04:05 GMT", "<html>", 0},
+	} {
+		if got := askedWait(http.Header{"Retry-After": {c.header}}, []byte(c.body)); got != c.want {
+			t.Errorf("askedWait(%q, %s) = %v, want %v", c.header, c.body, got, c.want)
+		}
+	}
+}

@@ -1,0 +1,248 @@
+package discourse
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/feedgate/feedgate/ingest"
+	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+)
+
+func TestNewPostsArriveWithinASecond(t *testing.T) {
+	scenarios := map[string]func(*rig){
+		"several in a row": func(r *rig) {
+			for range 8 {
+				r.prompt(r.Post())
+			}
+		},
+		"behind 300 invisible ids": func(r *rig) {
+			r.Skip(300)
+			r.prompt(r.Post())
+		},
+		"with 300 invisible ids after it": func(r *rig) {
+			id := r.Add(sim.Draft{Silent: true})
+			r.Skip(300)
+			r.Signal(id)
+			r.prompt(id)
+		},
+		"right after a restart": func(r *rig) {
+			r.kill()
+			r.start()
+			r.Skip(300)
+			r.prompt(r.Post())
+		},
+		"during a backfill": func(r *rig) {
+			r.stop()
+			r.config.Backfill.On = true
+			r.start()
+			r.pass(20 * time.Second)
+			r.Skip(300)
+			r.prompt(r.Post())
+			if p := r.monitor.Status().Backfill; p.Done == 0 || p.Done == p.Total {
+				r.t.Fatalf("the backfill is at %+v, want it under way", p)
+			}
+		},
+		"signalled before it is visible": func(r *rig) {
+			id := r.Add(sim.Draft{State: sim.Pending})
+			r.Signal(id)
+			time.AfterFunc(600*time.Millisecond, func() { r.Set(id, sim.Normal) })
+			r.prompt(id)
+		},
+		"committed after a later one": func(r *rig) {
+			id := r.Add(sim.Draft{State: sim.Pending})
+			r.prompt(r.Post())
+			r.Set(id, sim.Normal)
+			r.Signal(id)
+			r.prompt(id)
+		},
+	}
+	for access, config := range accesses {
+		for name, scenario := range scenarios {
+			t.Run(access+"/"+name, func(t *testing.T) {
+				playAll(t, sim.Options{History: 5000, RateLimits: true}, config, func(r *rig) {
+					r.start()
+					r.pass(time.Minute)
+					scenario(r)
+					r.fired(sim.RateLimited, false)
+					r.fired(sim.Cached, false)
+				})
+			})
+		}
+	}
+}
+
+func TestCatchUpIsOldestFirstAndComplete(t *testing.T) {
+	playAll(t, sim.Options{History: 100}, Config{RequestsPerMinute: fast}, func(r *rig) {
+		r.start()
+		r.stop()
+		r.add(1700)
+		r.Skip(3000)
+		r.add(60)
+		r.start()
+		r.pass(time.Minute)
+		r.want(r.above(100))
+	})
+}
+
+func TestALateCommitBelowTheNewestPageIsFound(t *testing.T) {
+	playAll(t, sim.Options{History: 100}, Config{}, func(r *rig) {
+		r.start()
+		late := r.Add(sim.Draft{State: sim.Pending})
+		r.add(120)
+		r.pass(time.Second)
+		r.Set(late, sim.Normal)
+		r.Signal(late)
+		r.pass(30 * time.Second)
+		r.want(r.above(late), late)
+	})
+}
+
+func TestAnEmptyNewestPageDoesNotPublishHistory(t *testing.T) {
+	for name, prepare := range map[string]func(*rig){
+		"history from the first id": func(r *rig) { r.add(3000) },
+		"history after a hole":      func(r *rig) { r.Skip(5000); r.add(3000) },
+	} {
+		for _, backfill := range []bool{false, true} {
+			t.Run(fmt.Sprint(name, ", backfill ", backfill), func(t *testing.T) {
+				play(t, sim.Options{Release: sim.V32}, Config{RequestsPerMinute: fast, Backfill: Backfill{On: backfill}}, func(r *rig) {
+					prepare(r)
+					r.Skip(200)
+					end := r.LastID()
+					r.start()
+					r.pass(time.Minute)
+					r.kill()
+					first := r.Post()
+					r.Skip(120)
+					second := r.Post()
+					r.start()
+					r.pass(3 * time.Hour)
+					if !backfill {
+						r.want(first, second)
+					} else if posts := r.posts(); len(posts) != 3002 {
+						r.t.Fatalf("%d posts, want 3002", len(posts))
+					}
+					for _, p := range r.posts() {
+						if id, _ := parsePosition(p.Subject); p.Data.Backfill != (id <= end) {
+							r.t.Fatalf("post %d has backfill %v", id, p.Data.Backfill)
+						}
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestAnEmptyForumStartsAtZero(t *testing.T) {
+	playAll(t, sim.Options{}, Config{}, func(r *rig) {
+		r.start()
+		r.kill()
+		saved := newState()
+		if err := r.stream.Open().Recover(saved); err != nil || !saved.started() || saved.Position != 0 {
+			r.t.Fatalf("recovered %+v, %v; want position 0", saved.cursors, err)
+		}
+		r.add(70)
+		r.Skip(100)
+		r.add(70)
+		r.start()
+		r.pass(time.Minute)
+		r.want(r.above(0))
+	})
+}
+
+func TestTheTimerStandsInForTheBus(t *testing.T) {
+	play(t, sim.Options{History: 10}, Config{}, func(r *rig) {
+		r.start()
+		r.Inject(sim.BusDown, sim.Always)
+		r.pass(time.Minute)
+		missed := r.Add(sim.Draft{Silent: true})
+		r.pass(time.Minute)
+		r.want(missed)
+		r.fired(sim.BusDown, true)
+		r.is(ingest.Running, "")
+
+		r.Inject(sim.BusDown, 0)
+		r.pass(2 * time.Minute)
+		r.prompt(r.Post())
+	})
+}
+
+func TestAUserKeyOnALoginOnlySite(t *testing.T) {
+	play(t, sim.Options{History: 10, LoginRequired: true, RateLimits: true}, accesses["user key"], func(r *rig) {
+		r.start()
+		r.pass(25 * time.Hour)
+		id := r.Post()
+		r.pass(time.Minute)
+		r.want(id)
+		r.fired(sim.RateLimited, false)
+		contains(r.t, r.logged(), "found by timer")
+	})
+}
+
+func TestAUserKeyHearsOfRestrictedPostsWithoutSpendingItsQuota(t *testing.T) {
+	play(t, sim.Options{History: 10}, accesses["user key"], func(r *rig) {
+		r.start()
+		id := r.Add(sim.Draft{Category: sim.RestrictedCategory})
+		r.pass(26 * time.Second)
+		r.want(id)
+		if n := r.Requests().KeyedPolls; n != 0 {
+			r.t.Fatalf("%d polls carried the key", n)
+		}
+	})
+}
+
+func TestABusThatAnswersAtOnceIsNotHammered(t *testing.T) {
+	play(t, sim.Options{History: 10, RateLimits: true}, Config{}, func(r *rig) {
+		r.Inject(sim.BusAtOnce, sim.Always)
+		r.start()
+		r.pass(10 * time.Minute)
+		if n := r.Fired(sim.BusAtOnce); n == 0 || n > 510 {
+			r.t.Fatalf("%d polls in ten minutes", n)
+		}
+		r.Post()
+		r.await(1, 2*time.Second)
+	})
+}
+
+func TestAnIdleForumSavesNothing(t *testing.T) {
+	for access, config := range accesses {
+		t.Run(access, func(t *testing.T) {
+			playAll(t, sim.Options{History: 200}, config, func(r *rig) {
+				r.start()
+				r.add(100)
+				r.pass(time.Hour / 2)
+				saved := r.stream.SavedBytes()
+				r.pass(5 * time.Hour)
+				if n := r.stream.SavedBytes() - saved; n != 0 {
+					r.t.Fatalf("saved %d bytes while idle", n)
+				}
+			})
+		})
+	}
+}
+
+func TestAJumpInTheIDsCostsFewRequests(t *testing.T) {
+	for _, release := range sim.Releases() {
+		t.Run(release.String(), func(t *testing.T) {
+			play(t, sim.Options{History: 100, Release: release}, Config{}, func(r *rig) {
+				r.start()
+				r.stop()
+				r.add(120)
+				r.Skip(1 << 60)
+				r.add(120)
+				r.start()
+				r.pass(90 * time.Minute) // with one sweep
+				visible := r.above(100)
+				if release == sim.V32 {
+					r.want(visible[:120], r.ids()[120], visible[120:])
+					contains(r.t, string(r.stream.Records()[120].Body), "discourse.feedgate.gap")
+				} else {
+					r.want(visible)
+				}
+				if n := r.Requests().Pages; n > 200 {
+					r.t.Fatalf("%d pages", n)
+				}
+			})
+		})
+	}
+}

@@ -1,0 +1,107 @@
+package discourse
+
+import (
+	"testing"
+	"time"
+
+	"github.com/feedgate/feedgate/ingest"
+	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+)
+
+func TestRecoveryWithoutACheckpoint(t *testing.T) {
+	playAll(t, sim.Options{History: 200}, Config{Backfill: Backfill{On: true, After: 150}}, func(r *rig) {
+		r.start()
+		r.pass(time.Minute)
+		r.add(60)
+		r.pass(time.Minute)
+		r.Edit(160)
+		r.pass(aSweep)
+		before := r.above(150)
+		r.kill()
+		r.stream.LoseCheckpoints()
+		r.add(120)
+		r.Edit(160)
+		r.config.Backfill.On = false
+		r.start()
+		r.pass(aSweep)
+		r.want(before, "160:edit:1", r.above(260), "160:edit:2")
+	})
+}
+
+func TestSeek(t *testing.T) {
+	playAll(t, sim.Options{History: 100}, Config{}, func(r *rig) {
+		seek := func(position string) {
+			if err := r.source().Seek(r.stream.Open(), position); err != nil {
+				r.t.Fatalf("Seek: %v", err)
+			}
+			r.start()
+			r.pass(2 * aSweep)
+			r.stop()
+		}
+		seek("98")
+		r.add(100)
+		seek("198")
+		r.want(99, 100, 199, 200)
+		r.Edit(99)
+		seek("196")
+		r.want(99, 100, 199, 200, 197, 198, "99:edit:1")
+		if err := r.source().Seek(r.stream.Open(), "-1"); err == nil {
+			r.t.Fatalf("Seek took -1")
+		}
+	})
+}
+
+func TestUnreadableStateStopsTheSource(t *testing.T) {
+	const sound = `{"format":1,"position":"5"}`
+	for name, c := range map[string]struct {
+		state string
+		parts map[int64][]byte
+		want  string
+	}{
+		"newer":        {`{"format":2,"position":{}}`, nil, "newer feedgate"},
+		"not JSON":     {`{"format":1,"posi`, nil, "damaged"},
+		"no format":    {`{}`, nil, "damaged"},
+		"shard":        {sound, map[int64][]byte{firstShardPart: pack(make([]entry, 9))[:12]}, "part 2"},
+		"fingerprints": {sound, map[int64][]byte{recentPart: {2, 0x80}}, "part 0"},
+		"nameless":     {sound, map[int64][]byte{namelessPart: {1, 2, 3}}, "part 1"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, sim.Options{History: 10}, Config{}, func(r *rig) {
+				if err := r.stream.Open().Save(ingest.Checkpoint{State: []byte(c.state), Parts: c.parts}); err != nil {
+					t.Fatal(err)
+				}
+				saved := r.stream.SavedBytes()
+				r.start()
+				contains(r.t, r.stopped(), c.want)
+				if r.stream.SavedBytes() != saved {
+					t.Fatal("the checkpoint was overwritten")
+				}
+			})
+		})
+	}
+}
+
+func TestACheckpointCarriesOnlyChangedShards(t *testing.T) {
+	l := newLedger()
+	want := map[int64]entry{}
+	for i := range int64(3 * maxOpen) {
+		id := i*shardSize*1000 + i
+		want[id] = entry{changes: 1<<32 - 1 - uint32(i), version: 1<<16 - 1, standing: standing(i % 3), rejected: i%2 == 0}
+		l.set(id, want[id])
+	}
+	loaded := newLedger()
+	for number, part := range l.changes() {
+		if err := loaded.load(number, part); err != nil {
+			t.Fatal(err)
+		}
+	}
+	for id, e := range want {
+		if got := loaded.get(id); got != e {
+			t.Fatalf("entry %d is %+v, want %+v", id, got, e)
+		}
+	}
+	loaded.set(1, entry{standing: present})
+	if parts := loaded.changes(); len(parts) != 1 || len(loaded.changes()) != 0 {
+		t.Fatalf("%d shards changed, want one, once", len(parts))
+	}
+}

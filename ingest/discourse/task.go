@@ -1,0 +1,87 @@
+package discourse
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/feedgate/feedgate/ingest"
+)
+
+// A task is one of a run's readers of the forum.
+type task struct {
+	*run
+	name string
+	// urgent lets it use the budget's burst.
+	urgent bool
+}
+
+// page tries until the forum gives a sound page, so its only error is ctx's.
+func (t task) page(ctx context.Context, before int64) (page, error) {
+	backoff := ingest.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}
+	for {
+		if until := t.budget.pausedUntil(); !until.IsZero() { // also when the 429 went to another task
+			t.health.report(t.name, fmt.Errorf("the forum's rate limit (status 429) holds every request back until %s: "+
+				"if this recurs, lower requests_per_minute", until.UTC().Format(time.RFC3339)))
+		}
+		p, err := t.client.page(ctx, before, t.urgent)
+		if ctx.Err() != nil {
+			return page{}, ctx.Err()
+		}
+		t.health.report(t.name, err)
+		if err == nil {
+			if p.ranked() {
+				t.ranked.Store(true)
+			}
+			return p, nil
+		}
+		if err := ingest.Sleep(ctx, backoff.Next()); err != nil {
+			return page{}, err
+		}
+	}
+}
+
+// health keeps one task's success from hiding another's failure.
+type health struct {
+	monitor *ingest.Monitor
+	mu      sync.Mutex
+	failing map[string]bool
+}
+
+func (h *health) report(who string, err error) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	if err != nil {
+		h.failing[who] = true
+		h.monitor.Down(err)
+		return
+	}
+	if delete(h.failing, who); len(h.failing) == 0 {
+		h.monitor.Up()
+	} else {
+		h.monitor.Contact()
+	}
+}
+
+// offer sends v unless a value is waiting already.
+func offer[T any](c chan<- T, v T) {
+	select {
+	case c <- v:
+	default:
+	}
+}
+
+func receive[T any](ctx context.Context, c <-chan T) (v T, err error) {
+	select {
+	case v = <-c:
+	case <-ctx.Done():
+	}
+	return v, ctx.Err()
+}
+
+// ended reports whether err says no more than that ctx is over.
+func ended(ctx context.Context, err error) bool {
+	return ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx)))
+}

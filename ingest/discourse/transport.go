@@ -1,0 +1,125 @@
+package discourse
+
+import (
+	"bytes"
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/feedgate/feedgate/ingest"
+)
+
+// maxReply is the largest reply that is read. Fifty posts of the greatest
+// length that Discourse allows by default come to a fraction of it.
+const maxReply = 32 << 20
+
+var errTooLarge = fmt.Errorf("the reply is over the limit of %d MiB: ask the forum's staff to shorten or delete the post, "+
+	"or move past it with `feedgate cursor set`", maxReply>>20)
+
+// A call is one request, with what the transport needs to know of it.
+type call struct {
+	path string
+	// form makes it a POST.
+	form string
+	// keyless leaves the key out; urgent lets it use the budget's burst.
+	keyless, urgent bool
+	timeout         time.Duration
+
+	// body is the last reply's, and wait what that reply asked for.
+	body []byte
+	wait time.Duration
+	// read is the number of the last attempt, among all that were sent.
+	read uint64
+}
+
+type callKey struct{}
+
+// transport sits below the retries, so that every attempt pays the budget and
+// keeps the forum-wide pause. Its timeout starts once the budget has agreed.
+type transport struct {
+	base    *http.Transport
+	budget  *budget
+	monitor *ingest.Monitor
+	reads   atomic.Uint64
+
+	mu    sync.Mutex
+	guess ingest.Backoff // for a 429 that names no wait
+}
+
+// RoundTrip leaves the reply's body in the request's call.
+func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
+	c := req.Context().Value(callKey{}).(*call)
+	if err := t.budget.wait(req.Context(), !c.keyless, c.urgent); err != nil {
+		return nil, err
+	}
+	ctx, cancel := context.WithTimeoutCause(req.Context(), c.timeout, fmt.Errorf("no answer within %v", c.timeout))
+	defer cancel()
+	t.monitor.Request()
+	c.read = t.reads.Add(1)
+	resp, err := t.base.RoundTrip(req.WithContext(ctx))
+	if err != nil {
+		return nil, err
+	}
+	defer resp.Body.Close()
+	if resp.ContentLength > maxReply {
+		return nil, errTooLarge
+	}
+	body := bytes.NewBuffer(make([]byte, 0, max(resp.ContentLength, 0)+bytes.MinRead))
+	if _, err := body.ReadFrom(io.LimitReader(resp.Body, maxReply+1)); err != nil {
+		return nil, fmt.Errorf("read the reply: %w", err)
+	}
+	if body.Len() > maxReply {
+		return nil, errTooLarge
+	}
+	c.body, resp.Body = body.Bytes(), http.NoBody
+	t.obey(resp, c)
+	return resp, nil
+}
+
+// obey starts the pause that a 429 asks for.
+func (t *transport) obey(resp *http.Response, c *call) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if resp.StatusCode != http.StatusTooManyRequests {
+		t.guess.Reset()
+		return
+	}
+	if c.wait = askedWait(resp.Header, c.body); c.wait == 0 {
+		c.wait = t.guess.Next()
+	}
+	c.wait = max(c.wait, time.Second)
+	t.budget.pause(c.wait)
+	t.monitor.RateLimited(c.wait)
+}
+
+// askedWait is the longer of the waits in a 429's header and body, up to a day.
+func askedWait(header http.Header, body []byte) time.Duration {
+	seconds := explain(body).Extras.WaitSeconds
+	after := header.Get("Retry-After")
+	if n, err := strconv.ParseFloat(after, 64); err == nil && n > seconds {
+		seconds = n
+	} else if at, err := http.ParseTime(after); err == nil {
+		seconds = max(seconds, time.Until(at).Seconds())
+	}
+	return time.Duration(min(max(seconds, 0), 24*60*60) * float64(time.Second))
+}
+
+// An explanation is the JSON in which Discourse refuses a request.
+type explanation struct {
+	ErrorType string `json:"error_type"`
+	Extras    struct {
+		WaitSeconds float64 `json:"wait_seconds"`
+	} `json:"extras"`
+}
+
+func explain(body []byte) (e explanation) {
+	_ = json.Unmarshal(body, &e, lenient) // a refusal may just as well be text or HTML
+	return e
+}
