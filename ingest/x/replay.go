@@ -1,20 +1,13 @@
 package x
 
 import (
-	"bytes"
 	"time"
 
 	"github.com/feedgate/feedgate/schema"
 )
 
-const (
-	// maxRefusals is how often the position is refused before it is given up.
-	maxRefusals = 3
-	// Unknown frames wait this long, and up to this many, for the anchor.
-	holdTime      = 250 * time.Millisecond
-	maxHeldFrames = 2000
-	maxHeldBytes  = 2 << 20
-)
+// maxRefusals is how often the position is refused before it is given up.
+const maxRefusals = 3
 
 // start is where a dial asks the feed to start.
 type start int
@@ -63,12 +56,6 @@ type page struct {
 	signs liveSigns
 }
 
-type heldFrame struct {
-	frame
-	key    uint64
-	placed bool
-}
-
 // plan chooses the next dial, after a page that was full or a number of refusals.
 func (s *session) plan(full bool, refusals int) (cursor string) {
 	before, st := s.page, s.state
@@ -104,6 +91,7 @@ func (s *session) begin(sock *socket, resumed bool) {
 		}
 		s.join()
 		st.sync(sock.opened)
+		st.Sought = false
 	case p.start == fromAnchor:
 		p.joined = !st.Sought
 	case sock.opened.Sub(st.Synced) > st.retention:
@@ -116,117 +104,35 @@ func (s *session) begin(sock *socket, resumed bool) {
 func (s *session) full() bool {
 	p := &s.page
 	return p.frames >= s.state.limit && p.start != fromNow && !p.signs.live() &&
-		(p.moved || p.start == fromPrevious && p.joined)
-}
-
-// receive takes the socket's next frame.
-func (s *session) receive(f frame) {
-	p := &s.page
-	if f.pong {
-		s.wait(f)
-		return
-	}
-	r := s.normaliser.normalise(f)
-	key := frameKey(r.event.ID, r.sid())
-	switch placed := r.sid() != ""; {
-	case p.joined:
-		s.accept(f, r, key)
-	case r.sid() == p.anchor:
-		s.passOver(append(p.held, heldFrame{key: key, placed: true}))
-	case p.held == nil && (!placed || s.behind(key)):
-		s.accept(f, r, key)
-	default:
-		s.hold(heldFrame{f, key, placed}, r.sid())
-	}
-}
-
-func (s *session) hold(h heldFrame, sid string) {
-	p := &s.page
-	if p.held == nil {
-		p.before, p.holdEnds = sid, time.After(holdTime)
-	}
-	p.heldBytes += len(h.data)
-	room := len(p.held) < maxHeldFrames && p.heldBytes <= maxHeldBytes
-	if room {
-		h.data = bytes.Clone(h.data)
-	}
-	if p.held = append(p.held, h); !room {
-		s.giveUpAnchor()
-	}
-}
-
-// behind reports whether a frame is known to lie at or before the position.
-func (s *session) behind(key uint64) bool { return !s.state.Sought && s.state.recent.has(key) }
-
-// passOver drops the frames up to the anchor, except those that have no place in the log.
-func (s *session) passOver(held []heldFrame) {
-	p := &s.page
-	p.loss = ""
-	s.join()
-	for _, h := range held {
-		if !h.placed {
-			s.receive(h.frame)
-			continue
-		}
-		if !s.state.recent.has(h.key) && !s.state.Sought {
-			s.state.recent.add(h.key)
-		}
-		p.frames, p.spent, p.idle = p.frames+1, p.spent+1, 0
-		s.duplicates++
-	}
-}
-
-// giveUpAnchor takes the held frames as new.
-func (s *session) giveUpAnchor() {
-	held := s.page.held
-	s.join()
-	for _, h := range held {
-		if !s.full() {
-			s.receive(h.frame)
-		}
-	}
-}
-
-// join ends the wait for the anchor, and announces what is then known to be lost.
-func (s *session) join() {
-	p := &s.page
-	p.joined, p.held, p.holdEnds = true, nil, nil
-	if p.loss != "" {
-		s.announce(schema.GapData{Reason: p.loss, After: p.anchor, Before: p.before})
-	}
+		(p.moved || p.start == fromPrevious && p.loss == "")
 }
 
 // accept counts a frame of the page, and stores it if it is new.
 func (s *session) accept(f frame, r *result, key uint64) {
 	p, st := &s.page, s.state
-	p.frames++
-	if r.class == classControl {
+	switch {
+	case r.class == classControl:
+		p.frames++
 		s.health.see(r)
 		s.wait(f)
-		return
-	}
-	idle := p.idle + f.idle
-	p.idle = 0
-	switch {
 	case r.class == classUnknown:
+		p.frames, p.idle = p.frames+1, 0
 		s.health.see(r)
-		return
 	case s.behind(key):
-		s.duplicates++
+		s.skip()
 	default:
 		if !p.moved && r.sid() != "" {
 			s.firstMove(r.sid())
 		}
-		if r.class == classEvent && p.frames <= st.limit {
-			p.signs.see(r.event.Time, f.received, idle)
+		// Past the limit, an event after a pause may be the very jump to live.
+		if r.class == classEvent && p.frames < st.limit {
+			p.signs.see(r.event.Time, f.received, p.idle+f.idle)
+			st.Sought = st.Sought && !p.signs.paced
 		}
-		if st.Sought && (p.signs.paced || p.start == fromNow) {
-			st.Sought = false
-		}
+		p.frames, p.spent, p.idle = p.frames+1, p.spent+1, 0
 		s.store(f, r, key)
 		s.announceDoubt()
 	}
-	p.spent++
 }
 
 // firstMove checks what no anchor can: that the page's first new frame follows the position.

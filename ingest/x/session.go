@@ -131,13 +131,13 @@ func (s *session) commit(sock *socket, holdEnded bool) error {
 // store queues a frame's record, unless the stream has it or a newer one.
 func (s *session) store(f frame, r *result, key uint64) {
 	e, st := &r.event, s.state
-	e.Data.First = !st.recent.has(subjectKey(e.Subject))
 	switch {
-	case st.Sought && st.recent.has(key), e.Data.Op == schema.OpCreate && !e.Data.First:
+	case st.Sought && st.recent.has(key), st.stale(e):
 		s.duplicates++
 	case r.class == classRejected:
 		s.records = append(s.records, s.monitor.Origin.Rejected(e.ID, r.rejection, s.log.Limits()))
 	default:
+		e.Data.First = e.Data.Op == schema.OpCreate || !st.recent.has(subjectKey(e.Subject))
 		start := len(s.bodies)
 		s.bodies = e.AppendJSON(s.bodies)
 		s.records = append(s.records, ingest.Record{Type: e.Type, ID: e.ID, Body: s.bodies[start:], Time: e.Time})

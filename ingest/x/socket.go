@@ -67,13 +67,14 @@ func (s *Source) openSocket(conn *websocket.Conn, wire *meter, skew time.Duratio
 }
 
 func (s *socket) read() error {
-	pulse := func(string) error {
-		s.push(frame{pong: true, received: s.wire.last, idle: s.wire.takeIdle()})
-		return nil
+	pulse := func(then func(string) error) func(string) error {
+		return func(data string) error {
+			s.push(frame{pong: true, received: s.wire.last, idle: s.wire.takeIdle()})
+			return then(data)
+		}
 	}
-	answer := s.conn.PingHandler()
-	s.conn.SetPingHandler(func(data string) error { return errors.Join(pulse(data), answer(data)) })
-	s.conn.SetPongHandler(pulse)
+	s.conn.SetPingHandler(pulse(s.conn.PingHandler())) // which still sends the pong
+	s.conn.SetPongHandler(pulse(s.conn.PongHandler()))
 
 	scratch := make([]byte, 0, 16<<10)
 	for {

@@ -84,6 +84,11 @@ func (s *state) pass(key uint64, subject, sid string, happened, received time.Ti
 	}
 }
 
+// stale reports whether e is a create that follows a record of the same event.
+func (s *state) stale(e *schema.XEvent) bool {
+	return e.Data.Op == schema.OpCreate && s.recent.has(subjectKey(e.Subject))
+}
+
 // passGap notes that a gap was announced.
 func (s *state) passGap(gap schema.GapData) {
 	if gap.Reason == schema.GapStreamLost { // about the stream, not the feed

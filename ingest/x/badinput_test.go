@@ -1,0 +1,176 @@
+package x
+
+import (
+	"bytes"
+	"context"
+	"net/url"
+	"runtime"
+	"runtime/debug"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/ingesttest"
+	"github.com/feedgate/feedgate/ingest/x/xtest"
+	"github.com/feedgate/feedgate/schema"
+)
+
+const (
+	tokenCore = "Zq81mPw7Lr"
+	token     = "k/" + tokenCore + "+="
+)
+
+func TestBadFrames(t *testing.T) {
+	for name, live := range map[string]bool{"live": true, "replayed": false} {
+		scenario(t, name, xtest.Options{}, func(r *rig) {
+			if r.publish(2); !live {
+				r.stop()
+			}
+			for _, bad := range badFrames {
+				r.publishRaw(bad.input)
+				r.feed.Publish(1)
+			}
+			r.feed.PublishRaw(func(string) xtest.Raw { return xtest.Raw{Head: []byte{0x82, 0xff}, Binary: true} })
+			r.publish(1)
+			r.kill()
+			r.feed.SetFaults(xtest.Faults{Repeats: 100}) // brings every one again
+			r.outage(0)
+			r.outage(1)
+
+			r.wantAll()
+			r.want(r.feed.Stats().Dials == 3, "want no dial but the test's own")
+			rejected, log := decoded[schema.Rejected](r, schema.KindX.RejectedType()), r.feed.Log()
+			r.want(len(rejected) == len(badFrames)+1, "%d rejections, want %d", len(rejected), len(badFrames)+1)
+			records := r.stream.Records()
+			for i, bad := range badFrames {
+				got, at, position := rejected[i].Data, 2+2*i, ""
+				if strings.Contains(bad.input, "$SID") {
+					position = log[at].SID
+				}
+				if got.Object != "" {
+					got.Bytes = records[at].Attachment.Bytes
+				}
+				r.want(got.Reason == bad.reason && got.Position == position && bytes.Equal(got.Bytes, r.feed.Frame(at)),
+					"%.80q is rejected as %s at %q, with %d bytes", bad.input, got.Reason, got.Position, len(got.Bytes))
+			}
+		})
+	}
+}
+
+func TestOddFramesPass(t *testing.T) {
+	scenario(t, "", xtest.Options{Faults: xtest.Faults{Repeats: 100}}, func(r *rig) {
+		for _, odd := range oddFrames {
+			r.publishRaw(odd)
+			r.pass(time.Millisecond)
+			if r.stream.Len() > 1 {
+				r.kill()
+				r.start()
+			}
+		}
+		r.pass(time.Minute)
+		events, ids := decoded[schema.XEvent](r, ""), map[string]bool{}
+		r.want(len(events) == len(oddFrames) && r.stream.Len() == len(oddFrames), "stored %.40q", r.stored())
+		for i, e := range events {
+			r.want(!ids[e.ID] && bytes.Equal(e.Data.Original, r.feed.Frame(i)), "record %d is %.80q", i, e.ID)
+			ids[e.ID] = true
+		}
+	})
+}
+
+// weighingLog notes the largest heap, and keeps attachments out of it.
+type weighingLog struct {
+	ingest.Log
+	peak *uint64
+}
+
+func (l weighingLog) Append(records []ingest.Record) error {
+	var stats runtime.MemStats
+	runtime.ReadMemStats(&stats)
+	*l.peak = max(*l.peak, stats.HeapSys-stats.HeapReleased)
+	for i := range records {
+		records[i].Attachment = nil
+	}
+	return l.Log.Append(records)
+}
+
+func TestHugeFrames(t *testing.T) {
+	scenario(t, "", xtest.Options{}, func(r *rig) {
+		r.publish(2)
+		r.stop()
+		var peak uint64
+		r.wrap = func(log ingest.Log) ingest.Log { return weighingLog{log, &peak} }
+		sizes := []int64{300e6, 20e6, 20e6, 15e6, 15e6, 15e6, 15e6, 20e6}
+		for _, size := range sizes {
+			r.feed.PublishRaw(func(sid string) xtest.Raw {
+				head := `{"id":"big","sid":"` + sid + `","type":"t","k":"`
+				return xtest.Raw{Head: []byte(head), Fill: size - int64(len(head)) - 2, Tail: []byte(`"}`)}
+			})
+		}
+		debug.FreeOSMemory()
+		r.outage(1)
+
+		r.wantAll()
+		rejected := decoded[schema.Rejected](r, schema.KindX.RejectedType())
+		r.want(len(rejected) == len(sizes) && r.feed.Stats().Dials == 2, "%d rejections", len(rejected))
+		for i, size := range sizes {
+			got := rejected[i].Data
+			r.want(got.Reason == schema.RejectTooLarge && got.Size == size && got.Truncated == (size > MaxFrame) &&
+				got.Position == r.feed.Log()[2+i].SID, "rejection %d is %+v", i, got)
+		}
+		t.Logf("the heap reached %d MiB", peak>>20)
+		r.want(peak < 150<<20, "the heap reached %d MiB", peak>>20)
+	})
+}
+
+func TestEchoedTokenIsHidden(t *testing.T) {
+	echo := func(r *rig) {
+		for _, form := range []string{token, url.QueryEscape(token), strings.ReplaceAll(token, "/", `\/`)} {
+			r.feed.Send([]byte(`{"type":"error","message":"bad key ` + form + `"}`))
+			r.feed.Send([]byte(`bad key ` + form))
+			r.publishRaw(`{"id":"$SID","sid":"$SID","type":"t","key":"` + form + `"}`)
+		}
+		r.pass(time.Second)
+	}
+	for name, opts := range map[string]xtest.Options{"bearer": {}, "header": {TokenHeader: "X-API-Key"}, "query": {TokenQuery: "k"}} {
+		opts.Token = token
+		scenario(t, name, opts, func(r *rig) {
+			echo(r)
+			r.stop()
+			var shown bytes.Buffer
+			for _, rejected := range decoded[schema.Rejected](r, schema.KindX.RejectedType()) {
+				shown.Write(rejected.Data.Bytes)
+			}
+			for _, record := range r.stream.Records() {
+				shown.Write(record.Body)
+			}
+			shown.Write(r.logs.Bytes())
+
+			ctx, cancel := context.WithCancel(context.Background())
+			r.running.Go(func() {
+				if err := r.source.Capture(ctx, func(frame []byte) error { _, err := shown.Write(frame); return err }); err != nil {
+					t.Errorf("Capture: %v", err)
+				}
+			})
+			r.pass(time.Second)
+			echo(r)
+			cancel()
+			r.running.Wait()
+			// One rejection, three events, three log lines and nine captured frames.
+			r.want(!strings.Contains(shown.String(), tokenCore) && strings.Count(shown.String(), "[redacted]") == 16, "shown: %s", &shown)
+		})
+	}
+}
+
+func TestShortTokenAndFiltersLeaveEventsAlone(t *testing.T) {
+	source, err := New(Config{URL: "ws://feed.test?types=tweet.create", Token: "ada"}, ingesttest.Monitor(origin))
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := source.scrubber.event([]byte(sample)); string(got) != sample {
+		t.Errorf("the event became %s", got)
+	}
+	if got := source.scrubber.all([]byte("ada tweet.create")); string(got) != "[redacted] tweet.create" {
+		t.Errorf("the frame became %s", got)
+	}
+}

@@ -1,0 +1,93 @@
+package x
+
+import (
+	"context"
+	"net/http/httptest"
+	"testing"
+	"time"
+
+	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/ingesttest"
+	"github.com/feedgate/feedgate/ingest/x/xtest"
+)
+
+func eachShape(b *testing.B, run func(*testing.B, xtest.Options)) {
+	for _, shape := range []struct {
+		name string
+		opts xtest.Options
+	}{
+		{"200B", xtest.Options{FrameSize: 200}},
+		{"1kB", xtest.Options{FrameSize: 1000}},
+		{"1kB-non-ASCII", xtest.Options{FrameSize: 1000, NonASCII: true}},
+		{"50kB", xtest.Options{FrameSize: 50_000}},
+	} {
+		b.Run(shape.name, func(b *testing.B) {
+			b.ReportAllocs()
+			b.SetBytes(int64(shape.opts.FrameSize))
+			run(b, shape.opts)
+		})
+	}
+}
+
+func benchSource(b *testing.B, url string) *Source {
+	source, err := New(Config{URL: url, Token: token}, ingesttest.Monitor(origin))
+	if err != nil {
+		b.Fatal(err)
+	}
+	return source
+}
+
+// BenchmarkNormalise times a frame's way to an encoded record.
+func BenchmarkNormalise(b *testing.B) {
+	eachShape(b, func(b *testing.B, opts xtest.Options) {
+		feed := xtest.New(opts)
+		feed.Publish(64)
+		var frames [64]frame
+		for i := range frames {
+			frames[i] = frame{data: feed.Frame(i), received: time.Now()}
+		}
+		n := benchSource(b, "ws://feed.test").newNormaliser(1 << 20)
+		var body []byte
+		for i := 0; b.Loop(); i++ {
+			body = n.normalise(frames[i%len(frames)]).event.AppendJSON(body[:0])
+		}
+	})
+}
+
+// countingLog stores nothing, and calls done after the last record.
+type countingLog struct {
+	ingest.Log
+	left int
+	done func()
+}
+
+func (l *countingLog) Append(records []ingest.Record) error {
+	if l.left -= len(records); l.left == 0 {
+		l.done()
+	}
+	return nil
+}
+
+// BenchmarkRun times the whole source on a loopback socket, simulator included.
+func BenchmarkRun(b *testing.B) {
+	eachShape(b, func(b *testing.B, opts xtest.Options) {
+		feed := xtest.New(opts)
+		server := httptest.NewServer(feed)
+		defer server.Close()
+		ctx, cancel := context.WithCancel(b.Context())
+		defer cancel()
+		published := make(chan struct{})
+		go func() {
+			defer close(published)
+			if feed.WaitConnected(ctx) == nil {
+				feed.Publish(b.N)
+			}
+		}()
+		log := &countingLog{Log: new(ingesttest.Stream).Open(), left: b.N, done: cancel}
+		if err := benchSource(b, "ws://"+server.Listener.Addr().String()).Run(ctx, log); err != nil {
+			b.Error(err)
+		}
+		cancel()
+		<-published
+	})
+}

@@ -1,0 +1,135 @@
+package x
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"pgregory.net/rapid"
+
+	"github.com/feedgate/feedgate/ingest/x/xtest"
+	"github.com/feedgate/feedgate/schema"
+)
+
+// Under an oldest-first limit, no mix of faults may lose, repeat or reorder anything.
+func TestRandomFaults(t *testing.T) {
+	var fired xtest.Stats
+	crashes := 0
+	rapid.Check(t, func(t *rapid.T) {
+		rapid.SyncTest(t, func(t *rapid.T) {
+			limit := rapid.SampledFrom([]int{10, 25, 5000}).Draw(t, "limit")
+			r := newRig(t, xtest.Options{
+				Seed: rapid.Uint64().Draw(t, "seed"), ReplayLimit: limit, FrameSize: 200,
+				Hello: rapid.Bool().Draw(t, "hello"), NoTimes: rapid.Bool().Draw(t, "no times"), NoDate: rapid.Bool().Draw(t, "no date"),
+				ClockAhead: rapid.SampledFrom([]time.Duration{0, time.Hour, -time.Hour}).Draw(t, "clock"),
+			}, Config{})
+			r.start()
+			r.publish(2)
+			bad := 0
+			for range rapid.IntRange(5, 30).Draw(t, "steps") {
+				n := rapid.IntRange(0, 40).Draw(t, "n")
+				switch rapid.IntRange(0, 10).Draw(t, "step") {
+				case 0:
+					r.feed.SetFaults(xtest.Faults{
+						Replay: xtest.Replay(n % 2), Repeats: n % 5, FreeRepeats: n%3 == 0, StallAfter: n % 7,
+						Stall: time.Duration(n%4) * time.Second, OneSocket: []int{0, 429, 1008}[n%3],
+					})
+				case 1:
+					r.stream.CrashAfter(n)
+				case 2:
+					r.kill()
+					r.stream.LoseTail(min(n, r.stream.Len()-2))
+					r.start()
+				case 3:
+					r.kill()
+					r.stream.LoseCheckpoints()
+					r.start()
+				case 4:
+					r.feed.Drop()
+				case 5:
+					r.feed.Freeze()
+				case 6:
+					r.feed.PublishStale()
+				case 7:
+					bad++
+					r.publishRaw(`{"sid":"$SID","id":"x","type":">"}`)
+				case 8:
+					bad++
+					r.publishRaw(fmt.Sprint("garbage ", bad))
+					r.feed.Publish(1)
+				case 9:
+					r.pass(time.Duration(n*n) * 50 * time.Millisecond)
+				case 10:
+					r.stop()
+					r.publish(3 * n)
+					r.start()
+				}
+				r.publish(n % 16)
+			}
+			r.pass(20 * time.Minute)
+			r.stop()
+
+			r.wantAll()
+			rejected := decoded[schema.Rejected](r, schema.KindX.RejectedType())
+			r.want(len(rejected) == bad, "%d rejections, want %d", len(rejected), bad)
+			seen := map[string]bool{}
+			for _, e := range decoded[schema.XEvent](r, "") {
+				r.want(e.Data.First != seen[e.Subject], "%s has first = %t", e.ID, e.Data.First)
+				seen[e.Subject] = true
+			}
+			s := r.feed.Stats()
+			crashes, fired.Limited, fired.Repeats = crashes+r.crashes, fired.Limited+s.Limited, fired.Repeats+s.Repeats
+			fired.Stalls, fired.Frozen, fired.Busy = fired.Stalls+s.Stalls, fired.Frozen+s.Frozen, fired.Busy+s.Busy
+		})
+	})
+	if min(crashes, fired.Limited, fired.Repeats, fired.Stalls, fired.Frozen, fired.Busy) == 0 {
+		t.Errorf("a fault never fired: %d crashes, %+v", crashes, fired)
+	}
+}
+
+// Each kind of gap is announced once, wherever a crash falls.
+func TestCrashAtEveryWrite(t *testing.T) {
+	for _, c := range []struct {
+		name   string
+		faults xtest.Faults
+		stored int
+		away   time.Duration
+		want   func(r *rig) [][]string
+	}{
+		{"newest", newest, 3, 0, func(r *rig) [][]string {
+			return [][]string{r.expected(0, 3), gap(schema.GapReplayLimit), r.expected(13, 23)}
+		}},
+		{"expired", xtest.Faults{}, 3, 25 * time.Hour, func(r *rig) [][]string {
+			return [][]string{r.expected(0, 3), gap(schema.GapExpired), r.expected(3, 23)}
+		}},
+		{"refused", xtest.Faults{RefuseCursor: 410}, 3, 0, func(r *rig) [][]string {
+			return [][]string{r.expected(0, 3), gap(schema.GapCursorRefused)}
+		}},
+		{"no position", xtest.Faults{}, 0, 0, func(*rig) [][]string { return [][]string{gap(schema.GapNoPosition)} }},
+		{"one record, oldest", xtest.Faults{}, 1, 0, func(r *rig) [][]string { return [][]string{r.expected(0, 21)} }},
+	} {
+		for writes, crashed := 0, true; crashed; writes++ {
+			scenario(t, fmt.Sprint(c.name, "/", writes), xtest.Options{ReplayLimit: 10, Faults: c.faults}, func(r *rig) {
+				r.publish(c.stored)
+				r.stop()
+				r.pass(c.away)
+				r.stream.CrashAfter(writes)
+				r.outage(20)
+				crashed = r.crashes > 0
+				r.want(crashed || writes > 1, "no crash")
+				r.wantStored(c.want(r)...)
+			})
+			crashed = crashed && writes < 40
+		}
+	}
+	for writes := range 15 {
+		scenario(t, fmt.Sprint("one record, newest/", writes), xtest.Options{ReplayLimit: 10, Faults: newest}, func(r *rig) {
+			r.publish(1)
+			r.stop()
+			r.stream.CrashAfter(writes)
+			r.outage(20)
+			events, gaps := decoded[schema.XEvent](r, ""), decoded[schema.Gap](r, schema.KindX.GapType())
+			r.want(r.crashes == 1 && len(events) == 11 && len(gaps) == 1, "%d crashes, and stored %q", r.crashes, r.stored())
+		})
+	}
+}
