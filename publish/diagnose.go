@@ -5,15 +5,13 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/schema"
 )
-
-// oldestServer is the first 2.x server that feedgate supports.
-const oldestServer = 10
 
 // Diagnose checks the broker's version, the permissions, and the streams and
 // buckets. It stores nothing.
@@ -99,15 +97,21 @@ func (b *Broker) diagnoseBucket(ctx context.Context, l *link, name string) inges
 }
 
 // diagnosePermissions publishes where the gateway does. The messages expect a
-// stream that cannot exist, so the server checks them and stores none.
+// stream that cannot exist, and are marked to be traced and not delivered.
 func (b *Broker) diagnosePermissions(l *link) ingest.Finding {
-	c := b.opts.NATS
+	c, detail := b.opts.NATS, "may write the buckets"
 	subjects := []string{"$KV." + c.name(cursorBucket) + ".doctor", "$KV." + c.name(leaseBucket) + ".doctor"}
-	for _, kind := range schema.Kinds() {
-		subjects = append(subjects, c.subject(string(kind)+".feedgate.doctor"))
+	if l.serverAtLeast(tracingSince) { // or plain subscribers would get them
+		detail += " and the streams"
+		for _, kind := range schema.Kinds() {
+			subjects = append(subjects, c.subject(kind.GapType()))
+		}
 	}
+	header := nats.Header{jetstream.ExpectedStreamHeader: {"no such stream"}}
+	header.Set(server.MsgTraceOnly, "true")
+	header.Set(server.MsgTraceDest, "$JS.API.INFO") // a trace needs a subject that we may use, and this one ignores it
 	for _, subject := range subjects {
-		err := l.conn.PublishMsg(&nats.Msg{Subject: subject, Header: nats.Header{jetstream.ExpectedStreamHeader: {"no such stream"}}})
+		err := l.conn.PublishMsg(&nats.Msg{Subject: subject, Header: header})
 		if err == nil {
 			err = l.conn.FlushTimeout(requestTimeout)
 		}
@@ -118,5 +122,5 @@ func (b *Broker) diagnosePermissions(l *link) ingest.Finding {
 			return result("permissions", "", err)
 		}
 	}
-	return result("permissions", "may write the streams and the buckets", nil)
+	return result("permissions", detail, nil)
 }

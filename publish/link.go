@@ -186,6 +186,13 @@ func (l *link) explain(doing string, err error) error {
 	return fmt.Errorf("%s: %w", doing, err)
 }
 
+// Minor versions of nats-server 2.
+const (
+	oldestServer    = 10
+	tracingSince    = 11
+	fastIngestSince = 14
+)
+
 // serverAtLeast reports whether the connected server is 2.minor or newer.
 func (l *link) serverAtLeast(minor int) bool {
 	var gotMajor, gotMinor int

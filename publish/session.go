@@ -75,11 +75,12 @@ func (s *session) run(ctx context.Context, use func(context.Context, *session) e
 	var stop context.CancelFunc
 	s.stopping, stop = context.WithCancel(s.ctx)
 	var watching sync.WaitGroup
+	leaseLost := s.lease.ctx.Done()
 	watching.Go(func() {
 		defer stop()
 		select {
 		case <-s.ctx.Done():
-		case <-s.lease.ctx.Done():
+		case <-leaseLost:
 			s.fail(errLeaseLost)
 		case <-ctx.Done():
 			stop()

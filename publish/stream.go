@@ -13,9 +13,6 @@ import (
 	"github.com/feedgate/feedgate/schema"
 )
 
-// fastIngestSince is the first 2.x server with fast-ingest batches.
-const fastIngestSince = 14
-
 // A stream is a handle whose reads go to the leader: a replica's can be stale.
 // It also reads the stream behind a bucket.
 type stream struct{ jetstream.Stream }

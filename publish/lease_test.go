@@ -1,0 +1,130 @@
+package publish
+
+import (
+	"context"
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/natstest"
+	"github.com/feedgate/feedgate/schema"
+)
+
+func TestStandbyTakesOver(t *testing.T) {
+	t.Parallel()
+	for name, tc := range map[string]struct {
+		lease time.Duration
+		leave func(*store)
+	}{
+		"after a release": {time.Hour, (*store).Release},
+		"after an expiry": {4 * time.Second, func(st *store) { st.lease.stop() }},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			b, err := Open(t.Context(), Options{NATS: Config{URL: natstest.Start(t).URL}, Lease: tc.lease})
+			must(t, err)
+			defer b.Close()
+			owner, standby := b.Store(monitor("a")), b.Store(monitor("a"))
+			defer standby.Release()
+			var group errgroup.Group
+			must(t, try(t.Context(), owner, func(_ context.Context, c *counter) error {
+				group.Go(func() error {
+					return try(t.Context(), standby, func(_ context.Context, c *counter) error { return c.add(5) })
+				})
+				natstest.Eventually(t, "the standby watches the lease", func() bool {
+					s, err := openStream(t.Context(), b.link.Load(), "KV_"+leaseBucket)
+					return err == nil && s.CachedInfo().State.Consumers == 1
+				})
+				return c.add(5)
+			}))
+			tc.leave(owner.(*store))
+			must(t, group.Wait())
+			wantStored(t, b, "a", count(1, 10))
+		})
+	}
+}
+
+func TestOwnerPastItsLeaseWritesNothing(t *testing.T) {
+	t.Parallel()
+	b := open(t, Config{URL: natstest.Start(t).URL})
+	st := b.newStore(monitor("a"), (*lease).take)
+	defer st.Release()
+	err := try(t.Context(), st, func(_ context.Context, c *counter) error {
+		frozen := &lease{ctx: t.Context()} // it has heard nothing, and only the clock has moved
+		frozen.until.Store(new(time.Now()))
+		c.log.(*session).lease = frozen
+		return c.add(1)
+	})
+	if !errors.Is(err, errLeaseLost) {
+		t.Errorf("the session ended with %v", err)
+	}
+	wantStored(t, b, "a")
+}
+
+// lateWrite sends what an earlier owner had on its way when it froze.
+func lateWrite(t *testing.T, js jetstream.JetStream, last uint64, records []ingest.Record) {
+	t.Helper()
+	w := wire{stream: "X"}
+	if !streamX(t, js).CachedInfo().Config.AllowBatchPublish {
+		records = records[:1]
+	}
+	// Other ids stand for a duplicate window that has passed.
+	_, err := w.send(t.Context(), js.Conn(), last, records, func(i int) string { return schema.MsgID("/x/a", records[i].ID) + "#late" })
+	must(t, err)
+}
+
+func TestLateWriteOfAnEarlierOwner(t *testing.T) {
+	t.Parallel()
+	t.Run("after the new owner's first append", func(t *testing.T) {
+		t.Parallel()
+		s := natstest.Start(t)
+		b := open(t, Config{URL: s.URL})
+		once(t, b, "a", func(c *counter) {
+			must(t, c.add(3))
+			lateWrite(t, s.JS, 0, numbers(1, 10))
+			must(t, c.add(9))
+		})
+		wantStored(t, b, "a", count(1, 12))
+	})
+	for name, sibling := range map[string]int{"before it": 0, "before a sibling's": 3} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := natstest.Start(t)
+			b := open(t, Config{URL: s.URL})
+			st := b.Store(monitor("a"))
+			defer st.Release()
+			err := try(t.Context(), st, func(_ context.Context, c *counter) error {
+				lateWrite(t, s.JS, 0, numbers(1, 10))
+				if sibling > 0 {
+					once(t, b, "b", func(c *counter) { must(t, c.add(sibling)) })
+				}
+				return c.add(12)
+			})
+			if !errors.Is(err, errOtherOwner) {
+				t.Fatalf("the session ended with %v", err)
+			}
+			must(t, try(t.Context(), st, func(_ context.Context, c *counter) error { return c.add(12 - c.at) }))
+			wantStored(t, b, "a", count(1, 12))
+		})
+	}
+}
+
+func TestSeekNeedsTheLeaseAndHoldsAsOfTheStreamsEnd(t *testing.T) {
+	t.Parallel()
+	b := open(t, Config{URL: natstest.Start(t).URL})
+	once(t, b, "a", func(c *counter) {
+		must(t, errors.Join(c.save(), c.add(5)))
+		for _, err := range []error{b.Seek(t.Context(), monitor("a"), &counter{}, "30"), b.Reset(t.Context(), monitor("a"))} {
+			if !errors.Is(err, ErrOwned) {
+				t.Errorf("moved an owned cursor: %v", err)
+			}
+		}
+	})
+	must(t, b.Seek(t.Context(), monitor("a"), &counter{}, "30"))
+	once(t, b, "a", func(c *counter) { must(t, c.add(1)) })
+	wantStored(t, b, "a", count(1, 5), count(31, 31))
+}
