@@ -114,7 +114,9 @@ func (f *file) unknown(section string, k, value *yaml.Node, names []string) {
 		}
 	}
 	shown, mend := "?", "the keys here are "+strings.Join(names, ", ")
-	if keyPattern.MatchString(k.Value) {
+	if strings.Contains(k.Value, noBreakSpace) {
+		mend = retypeSpaces
+	} else if keyPattern.MatchString(k.Value) {
 		typed := strings.ToLower(k.Value)
 		if guess := nearest(typed, spellings); levenshtein.ComputeDistance(typed, guess) <= 1+len(guess)/4 {
 			shown, mend = k.Value, "did you mean "+guess+"?"

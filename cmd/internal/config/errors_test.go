@@ -28,6 +28,9 @@ var mistakes = [][2]string{
 	{feed + "    token: *" + secret, "f.yaml:4: *quote a value that starts with"},
 	{feed + "    token: !" + secret + " b", "f.yaml:4: x[0].token: has a YAML tag"},
 	{feed + "    token: {" + secret + "}", "f.yaml:4: x[0].token: takes one value"},
+	{"```yaml\n" + forum + "```\n", "f.yaml:1: *Markdown fence"},
+	{"nats:\n  url:\u00a0nats://a\n  replicas: 1\n", "f.yaml:2: *no-break space"},
+	{"nats:\n\u00a0\u00a0url: nats://a\n", "f.yaml:2: *no-break space"},
 	{"nats: {token: ${SECRET}}", `f.yaml:1: *write "${NAME}" in quotes`},
 
 	{"discorse: []", "f.yaml:1: discorse: unknown key: did you mean discourse?"},

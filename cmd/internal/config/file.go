@@ -22,6 +22,12 @@ const (
 	maxProblems = 20
 )
 
+// Text copied from a web page has spaces that YAML takes for letters.
+const (
+	noBreakSpace = "\u00a0"
+	retypeSpaces = "the line has a no-break space: type its spaces again"
+)
+
 // A file is the config file while it is read: where each key is, and what is wrong.
 type file struct {
 	path      string
@@ -89,6 +95,11 @@ func (f *file) syntaxError(err error, text []byte) error {
 		cause, mend = "an alias names no anchor", "quote a value that starts with *"
 	case bytes.HasPrefix(bytes.TrimLeft(line, " "), []byte("\t")):
 		cause, mend = "the line is indented with a tab", "indent with spaces"
+	case bytes.HasPrefix(line, []byte("```")):
+		cause, mend = "a Markdown fence", "remove the ``` lines"
+	case bytes.Contains(text, []byte(noBreakSpace)): // the parser notices only on a later line
+		before, _, _ := bytes.Cut(text, []byte(noBreakSpace))
+		number, mend = bytes.Count(before, []byte("\n"))+1, retypeSpaces
 	case strings.Contains(e.ContextMsg, "flow") && bytes.Contains(line, []byte("${")):
 		mend = `inside [ ] or { }, write "${NAME}" in quotes`
 	}
