@@ -1,0 +1,100 @@
+package deploy_test
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"go.yaml.in/yaml/v4"
+)
+
+const (
+	chart         = "helm/feedgate"
+	exampleValues = chart + "/example-values.yaml"
+)
+
+func TestChart(t *testing.T) {
+	output(t, tool(t, "helm", "lint", "--strict", chart, "--values", exampleValues))
+	render := func(template string, args ...string) string {
+		return output(t, tool(t, "helm", append([]string{"template", chart, "-f", exampleValues, "--show-only", "templates/" + template}, args...)...))
+	}
+
+	var configMap struct{ Data map[string]string }
+	if err := yaml.Unmarshal([]byte(render("configmap.yaml")), &configMap); err != nil {
+		t.Fatal(err)
+	}
+	env := []string{"NATS_PASSWORD=secret-1", "DISCOURSE_KEY=secret-2", "X_TOKEN=secret-3"}
+	config := write(t, "feedgate.yaml", configMap.Data["feedgate.yaml"])
+	mustContain(t, output(t, feedgate(t, env, "check", "--config", config)), "nats://nats:4222", ":9464")
+
+	mustContain(t, render("deployment.yaml", "--set", "fileSecrets={tls}"),
+		"replicas: 2", `secretRef: {name: "feedgate-keys"}`, "/etc/feedgate-secrets/tls", `secretName: "tls"`)
+
+	mustContain(t, render("servicemonitor.yaml"), "port: http")
+	rule := render("prometheusrule.yaml", "--set", "prometheusRule.labels.release=main")
+	mustContain(t, rule, "\n    release: main\n")
+	_, spec, _ := strings.Cut(rule, "\nspec:\n")
+	mustContain(t, output(t, tool(t, "promtool", "check", "rules", write(t, "rules.yaml", spec))), fmt.Sprint(strings.Count(read(t, "alerts.yaml"), "- alert:"), " rules"))
+}
+
+func TestChartNeedsANATSURL(t *testing.T) {
+	out, err := tool(t, "helm", "template", chart).CombinedOutput()
+	if err == nil || !strings.Contains(string(out), "set config.nats.url") {
+		t.Errorf("got %v:\n%s", err, out)
+	}
+}
+
+func TestCompose(t *testing.T) {
+	// A password that starts like a number must not be parsed as one.
+	env := write(t, ".env", "FEEDGATE_NATS_PASSWORD=1e5f\nSUBSCRIBER_NATS_PASSWORD=2b\nADMIN_NATS_PASSWORD=3k\n"+
+		"GRAFANA_PASSWORD=4\nDISCOURSE_URL=https://forum.example.com\n")
+	rendered := output(t, tool(t, "docker-compose", "--file", "compose/compose.yaml", "--env-file", env, "config", "--format", "json"))
+	var project struct {
+		Services map[string]struct {
+			Environment map[string]string
+			Volumes     []struct{ Type, Source, Target string }
+		}
+	}
+	if err := json.Unmarshal([]byte(rendered), &project); err != nil {
+		t.Fatal(err)
+	}
+	mounts := map[string]string{}
+	for _, service := range project.Services {
+		for _, volume := range service.Volumes {
+			if _, err := os.Stat(volume.Source); volume.Type == "bind" && err != nil {
+				t.Error(err)
+			}
+			mounts[volume.Target] = volume.Source
+		}
+	}
+
+	gateway := project.Services["feedgate"].Environment
+	check := feedgate(t, nil, "check", "--config", mounts[gateway["FEEDGATE_CONFIG"]])
+	for name, value := range gateway {
+		check.Env = append(check.Env, name+"="+value)
+	}
+	mustContain(t, output(t, check), "nats://nats:4222")
+
+	for name, value := range project.Services["nats"].Environment {
+		t.Setenv(name, value)
+	}
+	options, err := server.ProcessConfigFile(mounts["/etc/nats/feedgate.conf"])
+	if err != nil {
+		t.Fatal(err)
+	}
+	if user := options.Users[0]; user.Username != "feedgate" || user.Password != gateway["NATS_PASSWORD"] {
+		t.Errorf("NATS expects %s with %q, and the gateway has %q", user.Username, user.Password, gateway["NATS_PASSWORD"])
+	}
+}
+
+func TestSystemdUnit(t *testing.T) {
+	unit := strings.ReplaceAll(read(t, "systemd/feedgate.service"), "/usr/local/bin", filepath.Dir(feedgate(t, nil).Path))
+	// An unknown key is only a warning.
+	if out, err := tool(t, "systemd-analyze", "verify", write(t, "feedgate.service", unit)).CombinedOutput(); err != nil || strings.Contains(string(out), "feedgate") {
+		t.Errorf("got %v:\n%s", err, out)
+	}
+}

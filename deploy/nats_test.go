@@ -1,0 +1,177 @@
+package deploy_test
+
+import (
+	"crypto/tls"
+	"encoding/pem"
+	"errors"
+	"fmt"
+	"net/http/httptest"
+	"strings"
+	"testing"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/x/xtest"
+	"github.com/feedgate/feedgate/schema/schematest"
+)
+
+const password = "the-password"
+
+// A secured deployment has the shipped NATS users, and TLS on every connection.
+type secured struct {
+	forum           *discoursetest.Forum
+	feed            *xtest.Feed
+	url, ca, config string
+	serverLog       string
+}
+
+func secure(t *testing.T) secured {
+	s := secured{forum: discoursetest.New(discoursetest.Options{History: 120}), feed: xtest.New(xtest.Options{Token: "feed-token"})}
+	forum, feed := httptest.NewTLSServer(s.forum), httptest.NewTLSServer(s.feed)
+	t.Cleanup(forum.Close)
+	t.Cleanup(feed.Close)
+	t.Cleanup(s.feed.Drop)
+	s.ca = write(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: forum.Certificate().Raw})))
+
+	for _, user := range []string{"FEEDGATE", "SUBSCRIBER", "ADMIN"} {
+		t.Setenv(user+"_NATS_PASSWORD", password)
+	}
+	options, err := server.ProcessConfigFile("nats.conf")
+	if err != nil {
+		t.Fatal(err)
+	}
+	s.serverLog = write(t, "nats.log", "")
+	options.Host, options.Port, options.StoreDir = "127.0.0.1", server.RANDOM_PORT, t.TempDir()
+	options.LogFile, options.NoSigs = s.serverLog, true
+	options.TLSConfig, options.TLSTimeout, options.AuthTimeout = &tls.Config{Certificates: forum.TLS.Certificates}, 30, 30
+	broker, err := server.NewServer(options)
+	if err != nil {
+		t.Fatal(err)
+	}
+	broker.ConfigureLogger()
+	broker.Start()
+	t.Cleanup(broker.Shutdown)
+	if !broker.ReadyForConnections(patience) {
+		t.Fatal("NATS did not start:", read(t, s.serverLog))
+	}
+	s.url = broker.ClientURL()
+	s.config = write(t, "feedgate.yaml", fmt.Sprintf(`
+http: 127.0.0.1:0
+nats: {url: %[2]q, ca: %[1]q, user: feedgate, password: %[5]q}
+discourse: [{name: meta, url: %[3]q, ca: %[1]q, backfill: true, requests_per_minute: 3000}]
+x: [{name: main, url: %[4]q, ca: %[1]q, token: feed-token}]
+`, s.ca, s.url, forum.URL, strings.Replace(feed.URL, "https", "wss", 1)+"/v1/stream", password))
+	return s
+}
+
+func (s secured) connect(t *testing.T, user string) jetstream.JetStream {
+	ignore := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
+	nc, err := nats.Connect(s.url, nats.UserInfo(user, password), nats.RootCAs(s.ca), nats.Timeout(patience), ignore)
+	if err != nil {
+		t.Fatal(err)
+	}
+	t.Cleanup(nc.Close)
+	js, err := jetstream.New(nc)
+	if err != nil {
+		t.Fatal(err)
+	}
+	return js
+}
+
+// consume takes n valid records from a stream, as the subscriber.
+func (s secured) consume(t *testing.T, stream string, n int) {
+	t.Helper()
+	consumer, err := s.connect(t, "subscriber").CreateOrUpdateConsumer(t.Context(), stream, jetstream.ConsumerConfig{Durable: "indexer"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	for i := range n {
+		msg, err := consumer.Next(jetstream.FetchMaxWait(patience))
+		if err == nil {
+			err = errors.Join(schematest.Validate(msg.Data()), msg.DoubleAck(t.Context()))
+		}
+		if err != nil {
+			t.Fatalf("record %d of %d in %s: %v", i+1, n, stream, err)
+		}
+	}
+}
+
+func TestEveryCommandWorksUnderTheShippedPermissionsOverTLS(t *testing.T) {
+	s := secure(t)
+	env := []string{"FEEDGATE_CONFIG=" + s.config}
+	command := func(args ...string) string { return output(t, feedgate(t, env, args...)) }
+	run := func() (daemon, string) {
+		gateway := start(t, feedgate(t, env, "run"))
+		metrics := "http://" + gateway.await(t, `http=(\S+)`) + "/metrics"
+		awaitPage(t, metrics, "feedgate_broker_up 1")
+		return gateway, metrics
+	}
+	command("doctor")
+
+	owner, metrics := run()
+	awaitPage(t, metrics, `source_owner{source="meta"} 1`, `source_owner{source="main"} 1`)
+	eventually(t, func() error {
+		if s.feed.Stats().Dials < 2 { // the first was the doctor's
+			return errors.New("the gateway has not dialled the feed")
+		}
+		return s.feed.WaitConnected(t.Context())
+	})
+	s.feed.Publish(100)
+	// This goes to the object store, and is long enough for flow control.
+	const size = 8 << 20
+	s.feed.PublishRaw(func(string) xtest.Raw { return xtest.Raw{Fill: size} })
+	s.consume(t, "X", 101)
+	s.consume(t, "DISCOURSE", 120)
+
+	mustContain(t, command("status"), "meta", "main", "indexer")
+	mustContain(t, command("cursor", "show", "main"), "main")
+	mustContain(t, command("rejected", "list"), "x:101")
+	if got := command("rejected", "show", "x:101"); strings.Count(got, "a") != size {
+		t.Errorf("rejected show printed %d bytes, want %d", len(got), size)
+	}
+	tail := start(t, feedgate(t, env, "tail", "--since", "1h", "--json"))
+	tail.await(t, `"120:create"`)
+	tail.await(t, `x\.feedgate\.rejected`)
+	tail.stop()
+
+	standby, metrics := run()
+	owner.stop()
+	s.feed.Publish(10)
+	s.forum.Post()
+	s.consume(t, "X", 10)
+	s.consume(t, "DISCOURSE", 1)
+	awaitPage(t, metrics, `feedgate_consumer_pending_messages{consumer="indexer",stream="X"} 0`)
+	standby.stop()
+
+	command("cursor", "set", "meta", "100")
+	command("cursor", "reset", "main")
+	command("doctor")
+	if refused := matches(`(Violation.*)`, read(t, s.serverLog)); len(refused) > 0 {
+		t.Errorf("NATS refused:\n%s", strings.Join(refused, "\n"))
+	}
+}
+
+func TestShippedPermissionsRefuseTheRest(t *testing.T) {
+	s := secure(t)
+	destructive := []string{
+		"$JS.API.STREAM.DELETE.X", "$JS.API.STREAM.PURGE.X", "$JS.API.STREAM.UPDATE.X", "$JS.API.STREAM.MSG.DELETE.X",
+		"$JS.API.STREAM.DELETE.KV_feedgate_cursors", "$JS.API.STREAM.CREATE.ORDERS", "$JS.API.CONSUMER.CREATE.ORDERS.a", "orders.new",
+	}
+	for user, subjects := range map[string][]string{
+		"feedgate":   destructive,
+		"subscriber": append([]string{"x.tweet.create", "discourse.post", "$KV.feedgate_cursors.main", "_INBOX.reply"}, destructive...),
+	} {
+		nc := s.connect(t, user).Conn()
+		for _, subject := range subjects {
+			if err := errors.Join(nc.Publish(subject, nil), nc.Flush()); err != nil {
+				t.Fatal(err)
+			}
+			if err := nc.LastError(); !errors.Is(err, nats.ErrPermissionViolation) || !strings.Contains(err.Error(), subject) {
+				t.Errorf("%s may publish to %s: the last error is %v", user, subject, err)
+			}
+		}
+	}
+}
