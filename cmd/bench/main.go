@@ -1,0 +1,56 @@
+// Command bench measures the feedgate binary against real nats-server processes
+// and simulated upstreams, beside Bento and a bare publisher. Every run checks
+// that all records arrived. It reads /proc, so it needs Linux.
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"os/exec"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+
+	"github.com/alecthomas/kong"
+)
+
+// bench holds what all measurements share.
+type bench struct {
+	Feedgate string `help:"The binary to measure. By default it is built from this checkout." type:"existingfile"`
+	Bento    string `help:"A Bento binary with the io, nats and pure components, to compare with." type:"existingfile"`
+	Rounds   int    `help:"Runs of each measurement; the median is printed." default:"5"`
+	Profile  string `help:"Write a CPU profile of feedgate's first two seconds of load to this file." type:"path"`
+
+	Burst    burst    `cmd:"" default:"withargs" help:"Throughput, CPU and memory in a burst, then latency."`
+	Catchup  catchup  `cmd:"" help:"Recover a backlog through the feed's replay limit."`
+	Backfill backfill `cmd:"" help:"Backfill a forum that has no rate limit."`
+	Idle     idle     `cmd:"" help:"CPU and memory with many quiet forums."`
+	Large    large    `cmd:"" help:"Start-up, recovery and the tools on a large stream."`
+
+	dir string
+}
+
+func main() {
+	var b bench
+	command := kong.Parse(&b, kong.Description("Measure feedgate."))
+	command.FatalIfErrorf(b.run(command))
+}
+
+func (b *bench) run(command *kong.Context) (err error) {
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	if b.dir, err = os.MkdirTemp("", "feedgate-bench-"); err != nil {
+		return err
+	}
+	defer os.RemoveAll(b.dir)
+	if b.Feedgate == "" {
+		b.Feedgate = filepath.Join(b.dir, "feedgate")
+		build := exec.CommandContext(ctx, "go", "build", "-o", b.Feedgate, "github.com/feedgate/feedgate/cmd/feedgate")
+		if out, err := build.CombinedOutput(); err != nil {
+			return fmt.Errorf("build feedgate: %w: %s", err, out)
+		}
+	}
+	command.BindTo(ctx, (*context.Context)(nil))
+	return command.Run(b)
+}

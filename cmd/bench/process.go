@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"io"
+	"net/http"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/prometheus/procfs"
+
+	"github.com/feedgate/feedgate/internal/natstest"
+)
+
+// A process is a program under measurement.
+type process struct {
+	cmd  *exec.Cmd
+	http string // feedgate's address
+}
+
+func (r *rig) start(env []string, binary string, args ...string) (*process, error) {
+	p := &process{cmd: exec.Command(binary, args...)}
+	p.cmd.Env, p.cmd.Stderr = env, os.Stderr
+	if err := p.cmd.Start(); err != nil {
+		return nil, err
+	}
+	r.closers = append(r.closers, func() { p.stop(os.Kill) })
+	return p, nil
+}
+
+func (p *process) stop(sig os.Signal) {
+	if p.cmd.Process.Signal(sig) == nil {
+		_ = p.cmd.Wait() // the signal is the reason
+	}
+}
+
+// usage returns the CPU time so far, and the peak resident memory in MiB.
+func (p *process) usage() (cpu time.Duration, peak float64, err error) {
+	proc, err := procfs.NewProc(p.cmd.Process.Pid)
+	if err != nil {
+		return 0, 0, err
+	}
+	stat, err := proc.Stat()
+	if err != nil {
+		return 0, 0, err
+	}
+	status, err := proc.NewStatus()
+	return time.Duration(stat.CPUTime() * float64(time.Second)), float64(status.VmHWM) / (1 << 20), err
+}
+
+func (r *rig) configFile() string { return filepath.Join(r.dir, "feedgate.yaml") }
+
+// startFeedgate runs the gateway with these sources, and defaults for the rest.
+func (r *rig) startFeedgate(sources string) (*process, error) {
+	broker := fmt.Sprintf("nats: {url: %q, replicas: %d, ca: %q}", r.natsURL, r.Replicas, r.ca)
+	if r.Embedded {
+		broker = fmt.Sprintf("embedded: {listen: %q, data_dir: %q}", strings.TrimPrefix(r.natsURL, "nats://"), r.dir)
+	}
+	addr := natstest.FreeAddr()
+	config := fmt.Sprintf("%s\nhttp: %s\nlog: {level: error}\n%s", broker, addr, sources)
+	if err := os.WriteFile(r.configFile(), []byte(config), 0o600); err != nil {
+		return nil, err
+	}
+	p, err := r.start([]string{}, r.Feedgate, "run", "--config", r.configFile(), fmt.Sprint("--pprof=", r.Profile != ""))
+	if err == nil {
+		p.http = addr
+	}
+	return p, err
+}
+
+// feedsConfig is the config for reading feeds, with extra keys on each.
+func (r *rig) feedsConfig(extra string, feeds ...feed) string {
+	config := "x:\n"
+	for _, f := range feeds {
+		config += fmt.Sprintf("  - {name: %s, url: %q, ca: %q, %s}\n", f.name, f.url, r.ca, extra)
+	}
+	return config
+}
+
+func (p *process) profile(ctx context.Context, file string) error {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.http+"/debug/pprof/profile?seconds=2", nil)
+	if err != nil {
+		return err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	data, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err
+	}
+	return os.WriteFile(file, data, 0o600)
+}
