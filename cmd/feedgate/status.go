@@ -62,7 +62,8 @@ func (c *statusCommand) Run(ctx context.Context, a *app) error {
 	}
 	for {
 		if err := untilStopped(ctx, c.show(ctx, a, broker)); err != nil {
-			a.report(err) // the broker may come back
+			c.clear(a) // the last table is no longer true
+			a.report(err)
 		}
 		if ingest.Sleep(ctx, watchInterval) != nil {
 			return nil
@@ -83,11 +84,15 @@ func (c *statusCommand) show(ctx context.Context, a *app, broker *publish.Broker
 	if c.JSON {
 		return a.printJSON(report)
 	}
-	if c.Watch && terminal.Is(a.stdout) {
-		fmt.Fprint(a.stdout, clearScreen)
-	}
+	c.clear(a)
 	_, err = fmt.Fprint(a.out, report.sourceTable(time.Now()), "\n", report.streamTables())
 	return err
+}
+
+func (c *statusCommand) clear(a *app) {
+	if c.Watch && !c.JSON && terminal.Is(a.stdout) {
+		fmt.Fprint(a.stdout, clearScreen)
+	}
 }
 
 // reconcile adds the configured sources that the broker has never seen, and
