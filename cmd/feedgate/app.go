@@ -14,7 +14,6 @@ import (
 	"github.com/feedgate/feedgate/cmd/internal/config"
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
 	"github.com/feedgate/feedgate/ingest"
-	"github.com/feedgate/feedgate/publish"
 )
 
 // An app is what the commands share: the config, and output that hides secrets
@@ -66,14 +65,6 @@ func (a *app) loadSources(flags sourceFlags) error {
 		return fmt.Errorf("%s: no sources: list one under discourse or x, with a name and a url", a.config.File)
 	}
 	return errors.New("no sources: give --discourse URL, --x URL or --config FILE, or try `feedgate demo`")
-}
-
-// attach loads the config and reaches its broker, for a tool.
-func (a *app) attach(ctx context.Context, flags sourceFlags) (*publish.Broker, error) {
-	if err := a.load(flags); err != nil {
-		return nil, err
-	}
-	return publish.Attach(ctx, a.config.Broker(a.quietLogger()))
 }
 
 // newSource makes the configured source with this name, for a tool.
@@ -163,11 +154,4 @@ func untilStopped(ctx context.Context, err error) error {
 		return nil
 	}
 	return err
-}
-
-// noteOffline says why a command that would wait for news does not.
-func (a *app) noteOffline(broker *publish.Broker) {
-	if broker.Offline() {
-		a.notef("No gateway is running; this is what %s holds.", broker.URL())
-	}
 }

@@ -55,11 +55,10 @@ func (*cursorShowCommand) Help() string {
 }
 
 func (c *cursorShowCommand) Run(ctx context.Context, a *app) error {
-	broker, err := a.attach(ctx, c.sourceFlags)
-	if err != nil {
-		return err
-	}
-	defer broker.Close()
+	return a.attach(ctx, c.sourceFlags, c.run)
+}
+
+func (c *cursorShowCommand) run(ctx context.Context, a *app, broker *publish.Broker) error {
 	info, err := c.find(ctx, a, broker)
 	if err != nil {
 		return err
@@ -91,11 +90,10 @@ func (*cursorSetCommand) Help() string {
 }
 
 func (c *cursorSetCommand) Run(ctx context.Context, a *app) error {
-	broker, err := a.attach(ctx, c.sourceFlags)
-	if err != nil {
-		return err
-	}
-	defer broker.Close()
+	return a.attach(ctx, c.sourceFlags, c.run)
+}
+
+func (c *cursorSetCommand) run(ctx context.Context, a *app, broker *publish.Broker) error {
 	source, monitor, err := a.newSource(c.Name)
 	if err != nil {
 		return err
@@ -121,11 +119,10 @@ func (*cursorResetCommand) Help() string {
 }
 
 func (c *cursorResetCommand) Run(ctx context.Context, a *app) error {
-	broker, err := a.attach(ctx, c.sourceFlags)
-	if err != nil {
-		return err
-	}
-	defer broker.Close()
+	return a.attach(ctx, c.sourceFlags, c.run)
+}
+
+func (c *cursorResetCommand) run(ctx context.Context, a *app, broker *publish.Broker) error {
 	before, err := c.find(ctx, a, broker)
 	if err != nil {
 		return err

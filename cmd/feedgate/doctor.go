@@ -4,6 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
 	"strings"
 	"time"
 
@@ -111,13 +115,44 @@ func (a *app) diagnoseBroker(ctx context.Context) []ingest.Finding {
 	broker, err := publish.Attach(ctx, a.config.Broker(a.quietLogger()))
 	switch {
 	case errors.Is(err, publish.ErrNotStarted) && len(a.config.Sources()) > 0:
-		detail := fmt.Sprintf("not started yet; `feedgate run` starts it on %s", a.config.Embedded.Listen)
-		return []ingest.Finding{{Check: "embedded server", Level: ingest.OK, Detail: detail}}
+		return []ingest.Finding{diagnoseStart(a.config.Embedded)}
 	case err != nil:
 		return []ingest.Finding{{Check: "connection", Level: ingest.Fail, Detail: err.Error()}}
 	}
 	defer broker.Close()
+	if broker.Offline() {
+		return append(broker.Diagnose(ctx), diagnoseStart(a.config.Embedded))
+	}
 	return broker.Diagnose(ctx)
+}
+
+// diagnoseStart checks that the embedded server could start, and leaves nothing behind.
+func diagnoseStart(e publish.Embedded) ingest.Finding {
+	f := ingest.Finding{Check: "embedded server", Level: ingest.Fail}
+	listener, err := net.Listen("tcp", e.Listen)
+	if err != nil {
+		f.Detail, f.Mend = err.Error(), "stop what uses that address, or change embedded.listen"
+		return f
+	}
+	defer listener.Close()
+	if err := tryWriting(e.DataDir); err != nil {
+		f.Detail, f.Mend = fmt.Sprintf("cannot write to %s: %v", e.DataDir, err), "set embedded.data_dir to a writable place"
+		return f
+	}
+	f.Level, f.Detail = ingest.OK, "not running; `feedgate run` can start it on "+e.Listen
+	return f
+}
+
+// tryWriting writes in dir or, if that is still to be made, in the nearest directory above it.
+func tryWriting(dir string) error {
+	made, err := os.MkdirTemp(dir, ".doctor")
+	switch parent := filepath.Dir(dir); {
+	case err == nil:
+		return os.Remove(made)
+	case errors.Is(err, fs.ErrNotExist) && parent != dir:
+		return tryWriting(parent)
+	}
+	return errors.Unwrap(err) // without the made-up name
 }
 
 func (a *app) diagnoseSource(ctx context.Context, name string) []ingest.Finding {

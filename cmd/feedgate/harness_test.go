@@ -49,6 +49,11 @@ type shell struct {
 	env map[string]string
 }
 
+func (s shell) lookupEnv(name string) (string, bool) {
+	value, ok := s.env[name]
+	return value, ok
+}
+
 // A job is a command that a shell started.
 type job struct {
 	t              *testing.T
@@ -64,10 +69,7 @@ func (s shell) start(args ...string) *job {
 	j := &job{t: s.t, args: args, interrupt: cancel, done: make(chan struct{})}
 	go func() {
 		defer close(j.done)
-		j.code = run(ctx, args, process{&j.stdout, &j.stderr, func(name string) (string, bool) {
-			value, ok := s.env[name]
-			return value, ok
-		}})
+		j.code = run(ctx, args, process{&j.stdout, &j.stderr, s.lookupEnv})
 	}()
 	s.t.Cleanup(func() {
 		<-j.done

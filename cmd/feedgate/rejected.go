@@ -50,11 +50,10 @@ type rejection struct {
 }
 
 func (c *rejectedListCommand) Run(ctx context.Context, a *app) error {
-	broker, err := a.attach(ctx, sourceFlags{})
-	if err != nil {
-		return err
-	}
-	defer broker.Close()
+	return a.attach(ctx, sourceFlags{}, c.run)
+}
+
+func (c *rejectedListCommand) run(ctx context.Context, a *app, broker *publish.Broker) error {
 	if c.JSON {
 		return c.each(ctx, a, broker, func(r rejection) error { return a.printJSON(r) })
 	}
@@ -65,7 +64,7 @@ func (c *rejectedListCommand) Run(ctx context.Context, a *app) error {
 		slices.SortStableFunc(newest, func(a, b rejection) int { return a.Stored.Compare(b.Stored) })
 		newest = slices.Delete(newest, 0, max(len(newest)-maxListed, 0))
 	}
-	err = c.each(ctx, a, broker, func(r rejection) error {
+	err := c.each(ctx, a, broker, func(r rejection) error {
 		if newest, total = append(newest, r), total+1; len(newest) == 2*maxListed {
 			trim()
 		}
@@ -133,11 +132,10 @@ func (*rejectedShowCommand) Help() string {
 }
 
 func (c *rejectedShowCommand) Run(ctx context.Context, a *app) error {
-	broker, err := a.attach(ctx, sourceFlags{})
-	if err != nil {
-		return err
-	}
-	defer broker.Close()
+	return a.attach(ctx, sourceFlags{}, c.run)
+}
+
+func (c *rejectedShowCommand) run(ctx context.Context, a *app, broker *publish.Broker) error {
 	r, err := c.find(ctx, broker)
 	if err != nil {
 		return fmt.Errorf("%w: give a REF from `feedgate rejected list`, such as x:1042", err)

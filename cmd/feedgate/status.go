@@ -51,12 +51,11 @@ type statusReport struct {
 }
 
 func (c *statusCommand) Run(ctx context.Context, a *app) error {
-	broker, err := a.attach(ctx, c.sourceFlags)
-	if err != nil {
-		return err
-	}
-	defer broker.Close()
-	if !c.Watch || broker.Offline() { // watching would keep a gateway out of the data directory
+	return a.attach(ctx, c.sourceFlags, c.run)
+}
+
+func (c *statusCommand) run(ctx context.Context, a *app, broker *publish.Broker) error {
+	if !c.Watch || broker.Offline() { // nothing can change offline
 		a.noteOffline(broker)
 		return c.show(ctx, a, broker)
 	}

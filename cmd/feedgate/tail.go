@@ -34,15 +34,12 @@ func (c *tailCommand) Validate() error {
 }
 
 func (c *tailCommand) Run(ctx context.Context, a *app) error {
-	start := time.Now()
-	broker, err := a.attach(ctx, sourceFlags{})
-	if err != nil {
-		return err
-	}
-	defer broker.Close()
-	a.noteOffline(broker)
+	return untilStopped(ctx, a.attach(ctx, sourceFlags{}, c.run))
+}
 
-	// Following offline would keep a gateway out of the data directory.
+func (c *tailCommand) run(ctx context.Context, a *app, broker *publish.Broker) error {
+	start := time.Now()
+	a.noteOffline(broker)
 	query := publish.Query{Subject: c.Subject, Follow: c.Follow && !broker.Offline()}
 	switch {
 	case c.Since > 0:
@@ -51,7 +48,7 @@ func (c *tailCommand) Run(ctx context.Context, a *app) error {
 		query.Since = start
 		a.notef("Waiting for new records. For earlier ones, add --since 1h or --all.")
 	}
-	return untilStopped(ctx, a.printRecords(ctx, broker, query, c.JSON))
+	return a.printRecords(ctx, broker, query, c.JSON)
 }
 
 func (a *app) printRecords(ctx context.Context, broker *publish.Broker, query publish.Query, asJSON bool) error {

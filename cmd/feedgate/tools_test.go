@@ -2,8 +2,10 @@ package main
 
 import (
 	"fmt"
+	"io"
 	"maps"
 	"net/http"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -177,8 +179,6 @@ func TestDoctor(t *testing.T) {
 	}()
 	t.Cleanup(func() { <-busy })
 	contains(t, s.ok("doctor"), "nats OK server nats-server 2.", "discourse meta OK", "x main OK")
-	contains(t, shell{t, map[string]string{"FEEDGATE_CONFIG": s.env["FEEDGATE_CONFIG"], "KEY": forumKey, "TOKEN": feedToken}}.ok("doctor"),
-		"OK embedded server not started yet")
 
 	failures := func() (failed []string) {
 		report := decode[struct{ Checked []exam }](t, s.start("doctor", "--json").exits(exitFailure).stdout.String())
@@ -201,4 +201,44 @@ func TestDoctor(t *testing.T) {
 	if got := failures(); len(got) != 3 || s.feed.Stats().Refused == 0 || s.forum.Fired(discoursetest.RevokedKey) == 0 {
 		t.Errorf("with everything broken, %v failed", got)
 	}
+}
+
+func TestDoctorBeforeTheFirstRun(t *testing.T) {
+	t.Parallel()
+	forum, dir := serve(t, discoursetest.New(discoursetest.Options{History: 5})), t.TempDir()
+	doctor := func(code int, listen, dataDir string) string {
+		file := writeConfig(t, "embedded: {listen: %q, data_dir: %q}", listen, dataDir)
+		return shell{t: t}.start("doctor", "--config", file, "--discourse", "http://"+forum).exits(code).stdout.String()
+	}
+	contains(t, doctor(0, anyPort, dir+"/not/yet"), "OK embedded server not running")
+	if left, err := os.ReadDir(dir); err != nil || len(left) > 0 {
+		t.Errorf("doctor left %v, %v", left, err)
+	}
+	contains(t, doctor(exitFailure, forum, dir), "address already in use", "embedded.listen")
+	contains(t, doctor(exitFailure, anyPort, writeConfig(t, "")+"/data"), "not a directory", "embedded.data_dir")
+}
+
+func TestAGatewayStartsWhileAToolsReaderIsPaused(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	gateway := s.gateway()
+	s.feed.Publish(500)
+	s.stored("x.>", 500)
+	gateway.stop()
+
+	pager, stdout := io.Pipe()
+	var stderr output
+	code := make(chan int, 1)
+	go func() {
+		defer stdout.Close()
+		code <- run(t.Context(), []string{"tail", "--json"}, process{stdout, &stderr, s.lookupEnv})
+	}()
+	if _, err := pager.Read(make([]byte, 1)); err != nil {
+		t.Fatal(err, &stderr)
+	}
+	s.gateway()
+	if _, err := io.Copy(io.Discard, pager); err != nil || <-code != exitFailure {
+		t.Errorf("tail was cut short, and did not fail: %v", err)
+	}
+	contains(t, stderr.String(), errClaimed.Error())
 }

@@ -74,7 +74,7 @@ func TestProbesFollowTheBroker(t *testing.T) {
 		natstest.Eventually(t, fmt.Sprint("/readyz to answer ", ready), func() bool {
 			code, _ := get(t, g, "/readyz")
 			_, metrics := get(t, g, "/metrics")
-			return code == ready && strings.Contains(metrics, fmt.Sprintf("\nfeedgate_broker_up %d\n", up))
+			return code == ready && strings.Contains(metrics, fmt.Sprintf("answered this scrape.\n# TYPE feedgate_broker_up gauge\nfeedgate_broker_up %d\n", up))
 		})
 		if code, _ := get(t, g, "/healthz"); code != http.StatusOK {
 			t.Errorf("/healthz answered %d", code)

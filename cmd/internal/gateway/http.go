@@ -84,7 +84,8 @@ type brokerCollector struct {
 	broker *atomic.Pointer[publish.Broker]
 }
 
-var brokerUp = prometheus.NewDesc("feedgate_broker_up", "1 while the broker is reachable.", nil, nil)
+// brokerUp is the broker's own series, which it cannot report before it exists.
+var brokerUp = prometheus.NewDesc("feedgate_broker_up", "1 if JetStream answered this scrape.", nil, nil)
 
 func (brokerCollector) Describe(chan<- *prometheus.Desc) {}
 
