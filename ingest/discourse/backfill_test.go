@@ -8,6 +8,7 @@ import (
 )
 
 func TestBackfillRequestCounts(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		opts   sim.Options
 		hole   int64
@@ -40,6 +41,7 @@ func TestBackfillRequestCounts(t *testing.T) {
 }
 
 func TestBackfillSurvivesKillsBesideLivePosts(t *testing.T) {
+	t.Parallel()
 	playAll(t, sim.Options{Seed: 2, History: 3000, Density: 0.6}, Config{Backfill: Backfill{On: true}}, func(r *rig) {
 		for r.start(); r.stream.Len() < len(r.above(0)); r.start() {
 			r.stream.CrashAfter(333)
@@ -63,17 +65,18 @@ func TestBackfillSurvivesKillsBesideLivePosts(t *testing.T) {
 }
 
 func TestBackfillCanBeTurnedOnLaterAndReachFurther(t *testing.T) {
+	t.Parallel()
 	playAll(t, sim.Options{History: 400}, Config{}, func(r *rig) {
 		history := r.above(0)
 		r.start()
 		live := r.Post()
-		r.pass(2 * time.Hour)
+		r.pass(aSweep)
 		r.want(live)
 		for _, after := range []int64{300, 350, 0} {
 			r.stop()
 			r.config.Backfill = Backfill{On: true, After: after}
 			r.start()
-			r.pass(2 * time.Hour)
+			r.pass(aSweep)
 		}
 		r.want(live, history[300:], history[:300])
 		if p := r.monitor.Status().Backfill; p.Done != 300 || p.Total != 300 {

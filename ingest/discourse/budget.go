@@ -165,14 +165,16 @@ func (b *budget) spending() spending {
 	return s
 }
 
-// resume trusts the saved times only so far, as the key or the rate may be new.
+// resume counts one more request, which a crash may have kept from being saved.
+// It trusts the saved times only so far, as the key or the rate may be new.
 func (b *budget) resume(s spending) {
 	b.pause(min(time.Until(s.Paused), time.Minute))
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	for i := range min(len(b.buckets), len(s.Full)) {
 		k := &b.buckets[i]
-		k.full = later(k.full, time.Now().Add(min(max(time.Until(s.Full[i]), 0), time.Duration(k.burst)*k.every)))
+		owed := max(time.Until(s.Full[i].Add(k.every)), 0)
+		k.full = later(k.full, time.Now().Add(min(owed, time.Duration(k.burst)*k.every)))
 	}
 }
 

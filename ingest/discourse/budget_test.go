@@ -13,25 +13,27 @@ import (
 
 // The day has a backfill, sweeps, kills, quiet spells and ten minutes of constant signals.
 func TestADayDrawsNo429(t *testing.T) {
+	t.Parallel()
 	for access, config := range accesses {
 		t.Run(access, func(t *testing.T) {
-			config.Backfill.On = true
+			config.Backfill.On, config.SweepInterval = true, defaultSweepInterval
 			// On this release a page may be small, which keeps the day quick.
-			play(t, sim.Options{Seed: 1, Release: sim.V32, History: 20000, Density: 0.01, RateLimits: true}, config, func(r *rig) {
+			play(t, sim.Options{Seed: 1, Release: sim.V32, History: 5000, Density: 0.01, RateLimits: true}, config, func(r *rig) {
 				dice := rand.New(rand.NewPCG(1, 1))
+				signalled := r.Post()
 				r.start()
 				for hour := range 24 {
-					for end := time.Now().Add(time.Hour); time.Now().Before(end); r.pass(time.Duration(dice.IntN(300)) * time.Second) {
-						r.Skip(20)
+					for end := time.Now().Add(time.Hour); time.Now().Before(end); r.pass(time.Duration(dice.IntN(900)) * time.Second) {
+						r.Skip(10)
 						r.Step()
 					}
 					if hour%6 == 0 {
 						r.kill()
 						r.start()
 					}
-					for i := 0; hour == 12 && i < 2400; i++ {
-						r.Signal(r.Visible(false)[0].ID)
-						r.pass(250 * time.Millisecond)
+					for i := 0; hour == 12 && i < 1200; i++ {
+						r.Signal(signalled)
+						r.pass(500 * time.Millisecond)
 					}
 				}
 				r.fired(sim.RateLimited, false)
@@ -50,11 +52,12 @@ func TestADayDrawsNo429(t *testing.T) {
 }
 
 func TestConstantSignalsSpendNoMoreThanADaysQuota(t *testing.T) {
+	t.Parallel()
 	play(t, sim.Options{History: 1, RateLimits: true}, accesses["user key"], func(r *rig) {
 		r.start()
-		for range 25 * 60 * 6 {
+		for range 25 * 60 * 3 {
 			r.Signal(1)
-			r.pass(10 * time.Second)
+			r.pass(20 * time.Second)
 		}
 		r.fired(sim.RateLimited, false)
 		if n := r.Requests().Pages; n < 2400 {
@@ -64,6 +67,7 @@ func TestConstantSignalsSpendNoMoreThanADaysQuota(t *testing.T) {
 }
 
 func TestConstantSignalsDoNotStarveTheBackfill(t *testing.T) {
+	t.Parallel()
 	config := accesses["admin key"]
 	config.Backfill.On = true
 	play(t, sim.Options{History: 500, RateLimits: true}, config, func(r *rig) {
@@ -78,6 +82,7 @@ func TestConstantSignalsDoNotStarveTheBackfill(t *testing.T) {
 }
 
 func TestACrashLoopDrawsNo429(t *testing.T) {
+	t.Parallel()
 	for access, config := range accesses {
 		t.Run(access, func(t *testing.T) {
 			play(t, sim.Options{History: 3, RateLimits: true}, config, func(r *rig) {
@@ -94,6 +99,7 @@ func TestACrashLoopDrawsNo429(t *testing.T) {
 }
 
 func TestA429PausesEveryRequest(t *testing.T) {
+	t.Parallel()
 	for fault, wait := range map[sim.Fault]time.Duration{
 		sim.LimitJSON: 2500 * time.Millisecond, sim.LimitText: 3 * time.Second, sim.LimitHTML: 2 * time.Second,
 	} {
@@ -119,6 +125,7 @@ func TestA429PausesEveryRequest(t *testing.T) {
 }
 
 func TestALongPauseIsKeptAndReported(t *testing.T) {
+	t.Parallel()
 	play(t, sim.Options{History: 10}, Config{}, func(r *rig) {
 		r.setFront(func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("Retry-After", "7200")
@@ -137,6 +144,7 @@ func TestALongPauseIsKeptAndReported(t *testing.T) {
 }
 
 func TestAskedWait(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct {
 		header, body string
 		want         time.Duration

@@ -46,7 +46,7 @@ func newClient(c Config, m *ingest.Monitor) (*client, error) {
 	t := &transport{
 		base: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, DialContext: c.DialContext, TLSClientConfig: roots,
-			MaxIdleConnsPerHost: 4, IdleConnTimeout: 50 * time.Second,
+			TLSHandshakeTimeout: requestTimeout, MaxIdleConnsPerHost: 4, IdleConnTimeout: 50 * time.Second,
 		},
 		budget: newBudget(c), monitor: m, guess: ingest.Backoff{Min: 4 * time.Second, Max: 2 * time.Minute},
 	}

@@ -22,6 +22,7 @@ import (
 )
 
 func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
+	t.Parallel()
 	keyed := accesses["admin key"]
 	for name, c := range map[string]struct {
 		opts   sim.Options
@@ -74,6 +75,7 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 }
 
 func TestAProxyThatDropsTheQueryLosesNothing(t *testing.T) {
+	t.Parallel()
 	play(t, sim.Options{History: 300}, accesses["admin key"], func(r *rig) {
 		r.setFront(func(w http.ResponseWriter, req *http.Request) {
 			req.URL.RawQuery = ""
@@ -90,6 +92,7 @@ func TestAProxyThatDropsTheQueryLosesNothing(t *testing.T) {
 }
 
 func TestSubfolderAndTrailingSlash(t *testing.T) {
+	t.Parallel()
 	play(t, sim.Options{Subfolder: "/forum"}, Config{URL: "http://user:pw@forum.test/forum//"}, func(r *rig) {
 		r.start()
 		r.prompt(r.Post())
@@ -100,6 +103,7 @@ func TestSubfolderAndTrailingSlash(t *testing.T) {
 }
 
 func TestTLSWithItsOwnAuthority(t *testing.T) {
+	t.Parallel()
 	server := httptest.NewUnstartedServer(sim.New(sim.Options{History: 3}))
 	server.Config.ErrorLog = log.New(io.Discard, "", 0)
 	server.StartTLS()
@@ -118,6 +122,7 @@ func TestTLSWithItsOwnAuthority(t *testing.T) {
 }
 
 func TestDiagnose(t *testing.T) {
+	t.Parallel()
 	quiet := Categories{Exclude: []int64{sim.RestrictedCategory}}
 	for name, c := range map[string]struct {
 		opts     sim.Options
@@ -156,6 +161,7 @@ func TestDiagnose(t *testing.T) {
 }
 
 func TestValidate(t *testing.T) {
+	t.Parallel()
 	const url = "https://forum.test"
 	for _, c := range []struct {
 		key    string

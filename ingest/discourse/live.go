@@ -66,10 +66,8 @@ func (t task) follow(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if woken && !t.budget.spare() { // a restart must know that the burst is spent
-			if err := t.save(); err != nil {
-				return err
-			}
+		if woken || owed > 0 {
+			offer(t.unsaved, struct{}{}) // a restart must know what was spent
 		}
 		scanned = time.Now()
 		if !woken && (edge > settled.id+1 || edge == 0 && (bus.down || owed > 0)) {

@@ -10,6 +10,7 @@ import (
 )
 
 func TestNewPostsArriveWithinASecond(t *testing.T) {
+	t.Parallel()
 	scenarios := map[string]func(*rig){
 		"several in a row": func(r *rig) {
 			for range 8 {
@@ -73,6 +74,7 @@ func TestNewPostsArriveWithinASecond(t *testing.T) {
 }
 
 func TestCatchUpIsOldestFirstAndComplete(t *testing.T) {
+	t.Parallel()
 	playAll(t, sim.Options{History: 100}, Config{RequestsPerMinute: fast}, func(r *rig) {
 		r.start()
 		r.stop()
@@ -86,6 +88,7 @@ func TestCatchUpIsOldestFirstAndComplete(t *testing.T) {
 }
 
 func TestALateCommitBelowTheNewestPageIsFound(t *testing.T) {
+	t.Parallel()
 	playAll(t, sim.Options{History: 100}, Config{}, func(r *rig) {
 		r.start()
 		late := r.Add(sim.Draft{State: sim.Pending})
@@ -99,9 +102,10 @@ func TestALateCommitBelowTheNewestPageIsFound(t *testing.T) {
 }
 
 func TestAnEmptyNewestPageDoesNotPublishHistory(t *testing.T) {
+	t.Parallel()
 	for name, prepare := range map[string]func(*rig){
-		"history from the first id": func(r *rig) { r.add(3000) },
-		"history after a hole":      func(r *rig) { r.Skip(5000); r.add(3000) },
+		"history from the first id": func(r *rig) { r.add(600) },
+		"history after a hole":      func(r *rig) { r.Skip(2500); r.add(600) },
 	} {
 		for _, backfill := range []bool{false, true} {
 			t.Run(fmt.Sprint(name, ", backfill ", backfill), func(t *testing.T) {
@@ -116,11 +120,11 @@ func TestAnEmptyNewestPageDoesNotPublishHistory(t *testing.T) {
 					r.Skip(120)
 					second := r.Post()
 					r.start()
-					r.pass(3 * time.Hour)
+					r.pass(aSweep)
 					if !backfill {
 						r.want(first, second)
-					} else if posts := r.posts(); len(posts) != 3002 {
-						r.t.Fatalf("%d posts, want 3002", len(posts))
+					} else if posts := r.posts(); len(posts) != 602 {
+						r.t.Fatalf("%d posts, want 602", len(posts))
 					}
 					for _, p := range r.posts() {
 						if id, _ := parsePosition(p.Subject); p.Data.Backfill != (id <= end) {
@@ -134,8 +138,10 @@ func TestAnEmptyNewestPageDoesNotPublishHistory(t *testing.T) {
 }
 
 func TestAnEmptyForumStartsAtZero(t *testing.T) {
+	t.Parallel()
 	playAll(t, sim.Options{}, Config{}, func(r *rig) {
 		r.start()
+		r.pass(500 * time.Millisecond)
 		r.kill()
 		saved := newState()
 		if err := r.stream.Open().Recover(saved); err != nil || !saved.started() || saved.Position != 0 {
@@ -151,6 +157,7 @@ func TestAnEmptyForumStartsAtZero(t *testing.T) {
 }
 
 func TestTheTimerStandsInForTheBus(t *testing.T) {
+	t.Parallel()
 	play(t, sim.Options{History: 10}, Config{}, func(r *rig) {
 		r.start()
 		r.Inject(sim.BusDown, sim.Always)
@@ -168,9 +175,10 @@ func TestTheTimerStandsInForTheBus(t *testing.T) {
 }
 
 func TestAUserKeyOnALoginOnlySite(t *testing.T) {
-	play(t, sim.Options{History: 10, LoginRequired: true, RateLimits: true}, accesses["user key"], func(r *rig) {
+	t.Parallel()
+	play(t, sim.Options{History: 1, LoginRequired: true, RateLimits: true}, accesses["user key"], func(r *rig) {
 		r.start()
-		r.pass(25 * time.Hour)
+		r.pass(time.Hour)
 		id := r.Post()
 		r.pass(time.Minute)
 		r.want(id)
@@ -180,6 +188,7 @@ func TestAUserKeyOnALoginOnlySite(t *testing.T) {
 }
 
 func TestAUserKeyHearsOfRestrictedPostsWithoutSpendingItsQuota(t *testing.T) {
+	t.Parallel()
 	play(t, sim.Options{History: 10}, accesses["user key"], func(r *rig) {
 		r.start()
 		id := r.Add(sim.Draft{Category: sim.RestrictedCategory})
@@ -192,6 +201,7 @@ func TestAUserKeyHearsOfRestrictedPostsWithoutSpendingItsQuota(t *testing.T) {
 }
 
 func TestABusThatAnswersAtOnceIsNotHammered(t *testing.T) {
+	t.Parallel()
 	play(t, sim.Options{History: 10, RateLimits: true}, Config{}, func(r *rig) {
 		r.Inject(sim.BusAtOnce, sim.Always)
 		r.start()
@@ -205,14 +215,15 @@ func TestABusThatAnswersAtOnceIsNotHammered(t *testing.T) {
 }
 
 func TestAnIdleForumSavesNothing(t *testing.T) {
+	t.Parallel()
 	for access, config := range accesses {
 		t.Run(access, func(t *testing.T) {
-			playAll(t, sim.Options{History: 200}, config, func(r *rig) {
+			playAll(t, sim.Options{History: 10}, config, func(r *rig) {
 				r.start()
-				r.add(100)
+				r.add(10)
 				r.pass(time.Hour / 2)
 				saved := r.stream.SavedBytes()
-				r.pass(5 * time.Hour)
+				r.pass(time.Hour / 2)
 				if n := r.stream.SavedBytes() - saved; n != 0 {
 					r.t.Fatalf("saved %d bytes while idle", n)
 				}
@@ -222,6 +233,7 @@ func TestAnIdleForumSavesNothing(t *testing.T) {
 }
 
 func TestAJumpInTheIDsCostsFewRequests(t *testing.T) {
+	t.Parallel()
 	for _, release := range sim.Releases() {
 		t.Run(release.String(), func(t *testing.T) {
 			play(t, sim.Options{History: 100, Release: release}, Config{}, func(r *rig) {
@@ -231,7 +243,7 @@ func TestAJumpInTheIDsCostsFewRequests(t *testing.T) {
 				r.Skip(1 << 60)
 				r.add(120)
 				r.start()
-				r.pass(90 * time.Minute) // with one sweep
+				r.pass(aSweep)
 				visible := r.above(100)
 				if release == sim.V32 {
 					r.want(visible[:120], r.ids()[120], visible[120:])

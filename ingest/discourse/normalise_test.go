@@ -31,6 +31,7 @@ func sample(t *testing.T, name string) []byte {
 }
 
 func TestRecordedPosts(t *testing.T) {
+	t.Parallel()
 	for _, name := range []string{"posts_latest_2020.json", "posts_before14_2020.json"} {
 		body := sample(t, name)
 		var reply struct {
@@ -62,6 +63,7 @@ func TestRecordedPosts(t *testing.T) {
 }
 
 func TestRecordedBusReplies(t *testing.T) {
+	t.Parallel()
 	for name, c := range map[string]struct {
 		from, to int64
 		messages int
@@ -82,6 +84,7 @@ func TestRecordedBusReplies(t *testing.T) {
 }
 
 func TestOddPosts(t *testing.T) {
+	t.Parallel()
 	for _, c := range []struct{ post, want string }{
 		{`{"id":9007199254740993,"topic_id":123456789012345678901234567890}`, `"topic":{"id":"123456789012345678901234567890"}`},
 		{`{"id":"7","category_id":"3"}`, `"category_id":"3"`},
@@ -112,6 +115,7 @@ func TestOddPosts(t *testing.T) {
 }
 
 func TestABadPostIsRejectedOnce(t *testing.T) {
+	t.Parallel()
 	for flaw, reason := range map[sim.Flaw]schema.RejectReason{
 		sim.InvalidUTF8: schema.RejectInvalidUTF8, sim.InvalidJSON: schema.RejectInvalidJSON, sim.TooDeep: schema.RejectTooDeep,
 		sim.NoID: schema.RejectMissingID, sim.Huge: schema.RejectTooLarge, sim.OddTypes: "", sim.LoneSurrogate: "",

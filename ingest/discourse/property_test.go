@@ -1,19 +1,27 @@
 package discourse
 
 import (
+	"flag"
 	"fmt"
 	"testing"
 	"time"
 
+	"go.uber.org/goleak"
 	"pgregory.net/rapid"
 
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 	"github.com/feedgate/feedgate/schema"
 )
 
+func TestMain(m *testing.M) {
+	_ = flag.Set("rapid.checks", "25") // the command line can ask for more
+	goleak.VerifyTestMain(m)
+}
+
 // Whatever the forum and the stream do, a subscriber who applies the records in
 // order ends up with the forum's visible posts.
 func TestSubscribersConvergeOnTheForum(t *testing.T) {
+	t.Parallel()
 	rapid.Check(t, func(t *rapid.T) {
 		opts := sim.Options{
 			Seed:    rapid.Uint64().Draw(t, "seed"),

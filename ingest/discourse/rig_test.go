@@ -2,6 +2,7 @@ package discourse
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -24,6 +25,9 @@ import (
 )
 
 const (
+	// aSweep is long enough for one sweep, at the interval that rigs use.
+	aSweep = 6 * time.Minute
+
 	adminKey = "admin-secret"
 	userKey  = "user-secret"
 	// fast is a rate at which the budget plays no part.
@@ -64,12 +68,13 @@ type rig struct {
 }
 
 func newRig(t tester, opts sim.Options, c Config) *rig {
-	opts.APIKey, opts.UserAPIKey = adminKey, userKey
+	opts.APIKey, opts.UserAPIKey, opts.Terse = adminKey, userKey, true
 	l := memnet.Listen()
 	c.Name, c.DialContext = origin.Name, l.DialContext
 	if c.URL == "" {
 		c.URL = "http://forum.test"
 	}
+	c.SweepInterval = cmp.Or(c.SweepInterval, 5*time.Minute)
 	r := &rig{t: t, config: c, Forum: sim.New(opts)}
 	r.server = &http.Server{Handler: r}
 	go r.server.Serve(l) //nolint:errcheck // it ends when closed

@@ -146,19 +146,19 @@ func (r *run) save() error {
 	return r.saveTo(r.log)
 }
 
-// keepSaved saves at once after a change, and then not more often than it should.
+// keepSaved saves after each change, with a rest in between. At first it saves
+// often and regardless, or a crash loop would never record what it spends.
 func (r *run) keepSaved(ctx context.Context) error {
-	for {
-		if _, err := receive(ctx, r.unsaved); err != nil {
-			return err
+	_, err := receive(ctx, r.begun)
+	for rest := ingest.SaveInterval / 16; err == nil; rest = min(2*rest, ingest.SaveInterval) {
+		if err = ingest.Sleep(ctx, rest); err == nil && rest == ingest.SaveInterval {
+			_, err = receive(ctx, r.unsaved)
 		}
-		if err := r.save(); err != nil {
-			return err
-		}
-		if err := ingest.Sleep(ctx, ingest.SaveInterval); err != nil {
-			return err
+		if err == nil {
+			err = r.save()
 		}
 	}
+	return err
 }
 
 // Seek implements [ingest.Source]. The position is a post id.

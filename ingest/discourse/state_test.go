@@ -9,6 +9,7 @@ import (
 )
 
 func TestRecoveryWithoutACheckpoint(t *testing.T) {
+	t.Parallel()
 	playAll(t, sim.Options{History: 200}, Config{Backfill: Backfill{On: true, After: 150}}, func(r *rig) {
 		r.start()
 		r.pass(time.Minute)
@@ -29,6 +30,7 @@ func TestRecoveryWithoutACheckpoint(t *testing.T) {
 }
 
 func TestSeek(t *testing.T) {
+	t.Parallel()
 	playAll(t, sim.Options{History: 100}, Config{}, func(r *rig) {
 		seek := func(position string) {
 			if err := r.source().Seek(r.stream.Open(), position); err != nil {
@@ -52,6 +54,7 @@ func TestSeek(t *testing.T) {
 }
 
 func TestUnreadableStateStopsTheSource(t *testing.T) {
+	t.Parallel()
 	const sound = `{"format":1,"position":"5"}`
 	for name, c := range map[string]struct {
 		state string
@@ -82,6 +85,7 @@ func TestUnreadableStateStopsTheSource(t *testing.T) {
 }
 
 func TestACheckpointCarriesOnlyChangedShards(t *testing.T) {
+	t.Parallel()
 	l := newLedger()
 	want := map[int64]entry{}
 	for i := range int64(3 * maxOpen) {

@@ -10,9 +10,6 @@ import (
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 )
 
-// aSweep is long enough for one sweep at the default interval.
-const aSweep = 70 * time.Minute
-
 // publishAll starts the source with a backfill, and returns what that published.
 func (r *rig) publishAll() []sim.Post {
 	r.config.Backfill.On = true
@@ -23,6 +20,7 @@ func (r *rig) publishAll() []sim.Post {
 }
 
 func TestEachChangeIsAnnouncedOnce(t *testing.T) {
+	t.Parallel()
 	for _, staff := range []bool{false, true} {
 		playAll(t, sim.Options{History: 200, Staff: staff}, accesses["admin key"], func(r *rig) {
 			r.Set(5, sim.Pending)
@@ -55,6 +53,7 @@ func TestEachChangeIsAnnouncedOnce(t *testing.T) {
 }
 
 func TestSweepsReachOlderPostsInTurn(t *testing.T) {
+	t.Parallel()
 	play(t, sim.Options{History: 4000}, Config{RequestsPerMinute: 60, SweepInterval: time.Minute}, func(r *rig) {
 		all := r.publishAll()
 		r.Edit(7)
@@ -71,6 +70,7 @@ func TestSweepsReachOlderPostsInTurn(t *testing.T) {
 }
 
 func TestNoRemovalFromABadReply(t *testing.T) {
+	t.Parallel()
 	for _, fault := range []sim.Fault{sim.ServerError, sim.Hang, sim.Truncate, sim.HTML, sim.Blocked, sim.Downgrade, sim.RevokedKey} {
 		play(t, sim.Options{History: 20}, accesses["admin key"], func(r *rig) {
 			r.Move(5, sim.RestrictedCategory)
@@ -90,6 +90,7 @@ func TestNoRemovalFromABadReply(t *testing.T) {
 
 // The unlisted post is on no page, so only the lookup speaks for it.
 func TestNoRemovalFromABadLookup(t *testing.T) {
+	t.Parallel()
 	for _, fault := range []sim.Fault{sim.ServerError, sim.Truncate, sim.Blocked, sim.Downgrade, sim.RevokedKey} {
 		play(t, sim.Options{History: 20}, accesses["admin key"], func(r *rig) {
 			r.Move(5, sim.RestrictedCategory)
@@ -109,6 +110,7 @@ func TestNoRemovalFromABadLookup(t *testing.T) {
 }
 
 func TestABackdatedPostIsNotRemoved(t *testing.T) {
+	t.Parallel()
 	for _, listOnly := range []bool{false, true} {
 		playAll(t, sim.Options{History: 300, ListOnly: listOnly}, accesses["admin key"], func(r *rig) {
 			all := r.publishAll()
@@ -122,6 +124,7 @@ func TestABackdatedPostIsNotRemoved(t *testing.T) {
 }
 
 func TestAKeyThatOnlyListsSeesRemovals(t *testing.T) {
+	t.Parallel()
 	for _, release := range []sim.Release{sim.Current, sim.V32} {
 		play(t, sim.Options{History: 300, ListOnly: true, Release: release}, accesses["admin key"], func(r *rig) {
 			all := r.publishAll()
@@ -133,6 +136,7 @@ func TestAKeyThatOnlyListsSeesRemovals(t *testing.T) {
 }
 
 func TestALostGroupIsNotSilent(t *testing.T) {
+	t.Parallel()
 	play(t, sim.Options{History: 20}, accesses["admin key"], func(r *rig) {
 		r.Move(5, sim.RestrictedCategory)
 		all := r.publishAll()
@@ -144,6 +148,7 @@ func TestALostGroupIsNotSilent(t *testing.T) {
 }
 
 func TestCategoryFilters(t *testing.T) {
+	t.Parallel()
 	for name, filter := range map[string]Categories{"include": {Include: []int64{1}}, "exclude": {Exclude: []int64{2}}} {
 		t.Run(name, func(t *testing.T) {
 			play(t, sim.Options{History: 3}, Config{Categories: filter}, func(r *rig) {
@@ -164,6 +169,7 @@ func TestCategoryFilters(t *testing.T) {
 }
 
 func TestARestoredForumStopsTheSourceWithoutRemovals(t *testing.T) {
+	t.Parallel()
 	playAll(t, sim.Options{History: 300}, Config{}, func(r *rig) {
 		all := r.publishAll()
 		r.Restore(200)
@@ -183,6 +189,7 @@ func TestARestoredForumStopsTheSourceWithoutRemovals(t *testing.T) {
 }
 
 func TestAnotherForumStopsTheSource(t *testing.T) {
+	t.Parallel()
 	for _, history := range []int{30, 290, 5000} {
 		playAll(t, sim.Options{History: 300}, Config{}, func(r *rig) {
 			r.start()
@@ -198,6 +205,7 @@ func TestAnotherForumStopsTheSource(t *testing.T) {
 }
 
 func TestAWaveOfDeletionsWaitsForTheNextPost(t *testing.T) {
+	t.Parallel()
 	play(t, sim.Options{History: 100}, Config{}, func(r *rig) {
 		all := r.publishAll()
 		r.Set(100, sim.Deleted)

@@ -20,8 +20,7 @@ import (
 // length that Discourse allows by default come to a fraction of it.
 const maxReply = 32 << 20
 
-var errTooLarge = fmt.Errorf("the reply is over the limit of %d MiB: ask the forum's staff to shorten or delete the post, "+
-	"or move past it with `feedgate cursor set`", maxReply>>20)
+var errTooLarge = fmt.Errorf("the reply is over the limit of %d MiB: ask the forum's staff to shorten or delete the oversized post", maxReply>>20)
 
 // A call is one request, with what the transport needs to know of it.
 type call struct {

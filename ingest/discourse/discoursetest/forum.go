@@ -52,6 +52,8 @@ type Options struct {
 	LoginRequired bool
 	// RateLimits enforces Discourse's default limits.
 	RateLimits bool
+	// Terse makes posts a fifth of their real size, for long tests.
+	Terse bool
 }
 
 // RestrictedCategory needs a key. The public categories are 1 to 5.
@@ -125,6 +127,8 @@ type Forum struct {
 	limits limits
 	cache  map[string]cached
 	counts Counts
+	// scratch is where a page is rendered.
+	scratch []byte
 }
 
 // New returns a forum whose history ends a day ago.

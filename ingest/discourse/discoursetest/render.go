@@ -65,7 +65,9 @@ func topicOf(id int64) int64 { return 1 + (id-1)/32*4 + (id-1)%4 }
 
 func (f *Forum) post(r row) Post {
 	size := 60 + int(r.text>>16)%500
-	if r.text%16 == 0 {
+	if f.opts.Terse {
+		size = 20
+	} else if r.text%16 == 0 {
 		size *= 6
 	}
 	text := f.corpus[int(r.text)%(len(f.corpus)-4<<10):]
@@ -79,6 +81,13 @@ func (f *Forum) post(r row) Post {
 }
 
 func stamp(ms int64) string { return time.UnixMilli(ms).UTC().Format("2006-01-02T15:04:05.000Z") }
+
+const otherFields = `,"avatar_template":"/letter_avatar_proxy/v4/letter/u/df705f/{size}.png","post_type":1,"reply_count":0,` +
+	`"reply_to_post_number":null,"quote_count":0,"incoming_link_count":0,"yours":false,"primary_group_name":null,"flair_name":null,` +
+	`"flair_url":null,"flair_bg_color":null,"flair_color":null,"flair_group_id":null,"badges_granted":[],"can_edit":false,` +
+	`"can_delete":false,"can_recover":false,"can_see_hidden_post":false,"can_wiki":false,"user_title":null,"bookmarked":false,` +
+	`"actions_summary":[{"id":2,"count":1}],"moderator":false,"admin":false,"staff":false,"trust_level":1,"user_deleted":false,` +
+	`"edit_reason":null,"can_view_edit_history":true,"wiki":false`
 
 // render appends a post of about 2 kB. Its reads drift with every request, and
 // only a listed post names its topic's title and category.
@@ -96,20 +105,15 @@ func (f *Forum) render(b []byte, r row, listed bool, reads int) []byte {
 		deletedAt = `"` + stamp(r.updated) + `"`
 	}
 	topic := p.Topic % int64(len(titles))
-	b = fmt.Appendf(b, `"name":"User %d","username":"%s","avatar_template":"/letter_avatar_proxy/v4/letter/u/df705f/{size}.png",`+
-		`"created_at":"%s","cooked":"\u003cp dir=\"ltr\"\u003e%s\u003c/p\u003e","post_number":%d,"post_type":1,"updated_at":"%s",`+
-		`"reply_count":0,"reply_to_post_number":null,"quote_count":0,"incoming_link_count":0,"reads":%d,"score":%d.2,`+
-		`"yours":false,"topic_id":%d,"topic_slug":"%s",`,
-		1+r.id%97, p.Username, stamp(r.created), p.Raw, p.Number, stamp(r.updated), reads, reads/5, p.Topic, slugs[topic])
+	b = fmt.Appendf(b, `"name":"User %d","username":"%s","user_id":%[1]d,"created_at":"%[3]s","updated_at":"%s","post_number":%d,`+
+		`"reads":%d,"topic_id":%d,"topic_slug":"%s","version":%d,"raw":%s,"hidden":%t,"deleted_at":%s`,
+		1+r.id%97, p.Username, stamp(r.created), stamp(r.updated), p.Number, reads, p.Topic, slugs[topic], r.version, raw, r.state == Hidden, deletedAt)
 	if listed {
-		b = fmt.Appendf(b, `"topic_title":"%s","topic_html_title":"%[1]s","category_id":%d,`, titles[topic], r.category)
+		b = fmt.Appendf(b, `,"topic_title":"%s","category_id":%d`, titles[topic], r.category)
 	}
-	b = fmt.Appendf(b, `"primary_group_name":null,"flair_name":null,"flair_url":null,"flair_bg_color":null,"flair_color":null,`+
-		`"flair_group_id":null,"badges_granted":[],"version":%d,"can_edit":false,"can_delete":false,"can_recover":false,`+
-		`"can_see_hidden_post":false,"can_wiki":false,"user_title":null,"bookmarked":false,"raw":%s,`+
-		`"actions_summary":[{"id":2,"count":1}],"moderator":false,"admin":false,"staff":false,"user_id":%d,"hidden":%t,`+
-		`"trust_level":1,"deleted_at":%s,"user_deleted":false,"edit_reason":null,"can_view_edit_history":true,"wiki":false`,
-		r.version, raw, 1+r.id%97, r.state == Hidden, deletedAt)
+	if !f.opts.Terse {
+		b = fmt.Appendf(b, `,"cooked":"\u003cp dir=\"ltr\"\u003e%s\u003c/p\u003e","score":%d.2%s`, p.Raw, reads/5, otherFields)
+	}
 	if field := flawedFields[r.flaw]; field != nil {
 		b = append(b, field()...)
 	}

@@ -183,14 +183,15 @@ func (f *Forum) page(before int64, member bool) reply {
 		rows = append(rows, backdated...)
 		slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.created, a.created) })
 	}
-	body := append(make([]byte, 0, 20+2200*len(rows)), `{"latest_posts":[`...)
+	body := append(f.scratch[:0], `{"latest_posts":[`...)
 	for i, r := range rows[:min(len(rows), pageSize)] {
 		if i > 0 {
 			body = append(body, ',')
 		}
 		body = f.render(body, r, true, f.counts.Pages)
 	}
-	return reply{status: http.StatusOK, body: append(body, "]}"...)}
+	f.scratch = append(body, "]}"...)
+	return reply{status: http.StatusOK, body: slices.Clone(f.scratch)}
 }
 
 // cached is the anonymous cache's entry for a URL. The first request only marks it.
