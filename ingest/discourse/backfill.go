@@ -25,7 +25,8 @@ func (b backfill) progress() ingest.Progress {
 	return ingest.Progress{Done: b.Done - b.From, Total: b.To - b.From}
 }
 
-// planBackfill lowers the floor if the setting reaches further back than ever before.
+// planBackfill acts on a setting that is new: it lowers the floor, or leaves
+// out history that the backfill has yet to reach.
 func (r *run) planBackfill() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -34,6 +35,9 @@ func (r *run) planBackfill() {
 		return
 	}
 	switch {
+	case b.Done < b.To && want.After > b.Done:
+		b.From = min(want.After, b.To)
+		b.Done, r.Floor = b.From, max(r.Floor, b.From)
 	case b.Asked && want.After >= b.From:
 	case want.After < r.Floor:
 		if b.Done >= b.To {

@@ -85,3 +85,32 @@ func TestBackfillCanBeTurnedOnLaterAndReachFurther(t *testing.T) {
 		contains(r.t, r.logged(), "backfill is under way", "backfill is done")
 	})
 }
+
+func TestRaisingTheBackfillsStartSkipsAhead(t *testing.T) {
+	t.Parallel()
+	play(t, sim.Options{History: 1000}, Config{Backfill: Backfill{On: true}}, func(r *rig) {
+		history := r.above(0)
+		r.start()
+		r.await(1, time.Minute)
+		r.stop()
+		done := r.stream.Len()
+		r.config.Backfill.After = 900
+		r.start()
+		r.pass(aSweep)
+		r.want(history[:done], history[900:])
+	})
+}
+
+// On 3.3 such a post is listed among those of its new time, and may end a page.
+func TestAnOldPostWithALaterTimeHidesNoOthers(t *testing.T) {
+	t.Parallel()
+	for place := range int64(pageSize) {
+		play(t, sim.Options{History: 170, Release: sim.V33}, Config{RequestsPerMinute: fast, Backfill: Backfill{On: true}}, func(r *rig) {
+			neighbour, _ := r.Get(100 + place)
+			r.Retime(3, neighbour.CreatedAt.Add(time.Millisecond))
+			r.start()
+			r.pass(time.Second)
+			r.want(r.above(0))
+		})
+	}
+}

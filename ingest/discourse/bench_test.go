@@ -1,6 +1,7 @@
 package discourse
 
 import (
+	"bytes"
 	"context"
 	"math/rand/v2"
 	"net/http"
@@ -20,7 +21,7 @@ func BenchmarkPage(b *testing.B) {
 	b.SetBytes(int64(reply.Body.Len()))
 	var out []byte
 	for b.Loop() {
-		page, err := parsePage(reply.Body.Bytes(), 0)
+		page, err := parsePage(bytes.NewReader(reply.Body.Bytes()), 0)
 		if err != nil {
 			b.Fatal(err)
 		}

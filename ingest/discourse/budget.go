@@ -1,6 +1,7 @@
 package discourse
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
@@ -38,30 +39,41 @@ type budget struct {
 	background time.Time // the last background request
 }
 
-// newBudget keeps each default rate plus its burst inside Discourse's limit:
-// per address 50 in 10 s and 200 a minute, 60 a minute for admin keys, and for
-// a user key 20 a minute and 2,880 a day.
+// newBudget keeps a rate plus its burst inside Discourse's default limits: per
+// address 50 in 10 s and 200 a minute, 60 a minute for admin keys, and for a
+// user key 20 a minute and 2,880 a day.
 func newBudget(c Config) *budget {
-	per := func(n float64, d time.Duration) time.Duration { return max(time.Duration(float64(d)/n), 1) }
-	address := bucket{every: per(100, time.Minute), burst: 30}
-	main, more := address, []bucket(nil)
+	rate := c.RequestsPerMinute
 	switch {
 	case c.APIKey != "":
-		main = bucket{every: per(30, time.Minute), burst: 25}
-	case c.UserAPIKey != "":
-		main = bucket{every: per(10, time.Minute), burst: 10, keyOnly: true}
-		// A rate past the default limit means that the forum's limits were raised.
-		raised := max(c.RequestsPerMinute/20, 1)
-		more = []bucket{{every: per(2400*raised, 24*time.Hour), burst: int(450 * raised), shared: int(150 * raised), keyOnly: true}}
-		if c.RequestsPerMinute == 0 {
-			more = append(more, address)
-		}
+		return &budget{buckets: []bucket{perMinute(rate, 60, 25)}}
+	case c.UserAPIKey == "":
+		return &budget{buckets: []bucket{perMinute(rate, 200, 30)}}
 	}
-	if rate := c.RequestsPerMinute; rate > 0 {
-		main = bucket{every: per(rate, time.Minute), burst: max(min(main.burst, int(rate)), int(rate/60), 2)}
+	raised := max(rate/20, 1)
+	minute := perMinute(rate, 20, 10)
+	day := bucket{every: per(2400*raised, 24*time.Hour), burst: int(450 * raised), shared: int(150 * raised), keyOnly: true}
+	if rate > 0 {
+		return &budget{buckets: []bucket{minute, day}}
 	}
-	return &budget{buckets: append([]bucket{main}, more...)}
+	minute.keyOnly = true // the polls, which go without the key, count only for the address
+	return &budget{buckets: []bucket{minute, day, perMinute(0, 200, 30)}}
 }
+
+// perMinute allows the rate, or with zero half of the limit. A rate past the
+// limit means that the forum's limits were raised.
+func perMinute(rate, limit, burst float64) bucket {
+	const least = 2 // a poll, and the scan that it prompts
+	rate = cmp.Or(rate, limit/2)
+	burst = max(min(burst, rate), rate/60, least)
+	if rate <= limit {
+		rate = min(rate, limit-least)
+		burst = min(burst, limit-rate, 50-rate/6)
+	}
+	return bucket{every: per(rate, time.Minute), burst: int(burst)}
+}
+
+func per(n float64, d time.Duration) time.Duration { return max(time.Duration(float64(d)/n), 1) }
 
 // wait blocks until a request may be sent, and counts it.
 func (b *budget) wait(ctx context.Context, keyed, urgent bool) error {

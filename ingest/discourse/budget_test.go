@@ -11,27 +11,32 @@ import (
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 )
 
-// The day has a backfill, sweeps, kills, quiet spells and ten minutes of constant signals.
+// The day has a backfill of more pages than a user key's quota, sweeps, kills,
+// quiet spells and five minutes of constant signals.
 func TestADayDrawsNo429(t *testing.T) {
 	t.Parallel()
 	for access, config := range accesses {
 		t.Run(access, func(t *testing.T) {
 			config.Backfill.On, config.SweepInterval = true, defaultSweepInterval
 			// On this release a page may be small, which keeps the day quick.
-			play(t, sim.Options{Seed: 1, Release: sim.V32, History: 5000, Density: 0.01, RateLimits: true}, config, func(r *rig) {
+			play(t, sim.Options{Seed: 1, Release: sim.V32, History: 10, RateLimits: true}, config, func(r *rig) {
 				dice := rand.New(rand.NewPCG(1, 1))
+				r.Skip(3000 * pageStep)
 				signalled := r.Post()
 				r.start()
 				for hour := range 24 {
-					for end := time.Now().Add(time.Hour); time.Now().Before(end); r.pass(time.Duration(dice.IntN(900)) * time.Second) {
-						r.Skip(10)
+					quiet := time.Duration(dice.IntN(3600)) * time.Second
+					r.pass(quiet)
+					for range 3 {
+						r.Skip(20)
 						r.Step()
 					}
+					r.pass(time.Hour - quiet)
 					if hour%6 == 0 {
 						r.kill()
 						r.start()
 					}
-					for i := 0; hour == 12 && i < 1200; i++ {
+					for i := 0; hour == 12 && i < 600; i++ {
 						r.Signal(signalled)
 						r.pass(500 * time.Millisecond)
 					}
@@ -42,7 +47,7 @@ func TestADayDrawsNo429(t *testing.T) {
 					published[p.Subject] = true
 				}
 				for _, p := range r.above(0) {
-					if !published[decimal(p.ID)] && p.ID < r.LastID()-500 {
+					if !published[decimal(p.ID)] && p.ID > signalled && p.ID < r.LastID()-500 {
 						r.t.Fatalf("post %d is missing at the end of the day", p.ID)
 					}
 				}
@@ -55,15 +60,33 @@ func TestConstantSignalsSpendNoMoreThanADaysQuota(t *testing.T) {
 	t.Parallel()
 	play(t, sim.Options{History: 1, RateLimits: true}, accesses["user key"], func(r *rig) {
 		r.start()
-		for range 25 * 60 * 3 {
+		for range 25 * 60 * 5 / 2 {
 			r.Signal(1)
-			r.pass(20 * time.Second)
+			r.pass(24 * time.Second)
 		}
 		r.fired(sim.RateLimited, false)
 		if n := r.Requests().Pages; n < 2400 {
 			r.t.Fatalf("only %d pages, so the quota was not tried", n)
 		}
 	})
+}
+
+func TestARateWithinTheForumsLimitDrawsNo429(t *testing.T) {
+	t.Parallel()
+	for access, limit := range map[string]float64{"anonymous": 200, "admin key": 60, "user key": 20} {
+		for _, share := range []float64{0.8, 1} {
+			config := accesses[access]
+			config.RequestsPerMinute = share * limit
+			play(t, sim.Options{Release: sim.V32, History: 1, RateLimits: true}, config, func(r *rig) {
+				r.start()
+				r.pass(time.Minute)
+				r.Skip(500 * pageStep) // the live scan spends the burst, and goes on
+				r.Post()
+				r.pass(2 * time.Minute)
+				r.fired(sim.RateLimited, false)
+			})
+		}
+	}
 }
 
 func TestConstantSignalsDoNotStarveTheBackfill(t *testing.T) {

@@ -3,6 +3,7 @@ package discourse
 import (
 	"context"
 	"crypto/rand"
+	"errors"
 	"fmt"
 	"net/url"
 	"strconv"
@@ -49,6 +50,9 @@ func (s *subscription) poll(ctx context.Context) (messages int, moved bool, err 
 		return 0, false, fmt.Errorf("poll the message bus: %w", err)
 	}
 	position, messages, err := parseBus(call.body, s.position)
+	if err == nil && position < 0 {
+		err = errors.New("it did not take the subscription")
+	}
 	if err != nil {
 		return 0, false, fmt.Errorf("poll the message bus: %w", err)
 	}

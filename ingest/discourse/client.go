@@ -4,10 +4,9 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"crypto/tls"
 	"errors"
 	"fmt"
-	"net"
+	"io"
 	"net/http"
 	"net/url"
 	"slices"
@@ -68,23 +67,13 @@ func newClient(c Config, m *ingest.Monitor) (*client, error) {
 // retryable allows one quiet retry of what is likely to pass. A long pause is
 // reported instead.
 func retryable(ctx context.Context, resp *http.Response, err error) (bool, error) {
-	if errors.Is(err, errTooLarge) || ctx.Value(callKey{}).(*call).wait > shortPause {
+	if ctx.Value(callKey{}).(*call).wait > shortPause {
 		return false, nil
 	}
 	return retryablehttp.DefaultRetryPolicy(ctx, resp, err)
 }
 
-// A statusError is a reply other than 200.
-type statusError struct {
-	status int
-	// errorType is Discourse's word for the cause, if Discourse gave the reply.
-	errorType string
-	advice    string
-}
-
-func (e *statusError) Error() string { return fmt.Sprintf("status %d: %s", e.status, e.advice) }
-
-// do returns the header of a sound reply of status 200, whose body is in call.
+// do returns the header of a sound reply of status 200, whose body went to call.
 func (c *client) do(ctx context.Context, call *call) (http.Header, error) {
 	method, body := http.MethodGet, []byte(nil)
 	if call.form != "" {
@@ -122,49 +111,9 @@ func (c *client) do(ctx context.Context, call *call) (http.Header, error) {
 		return nil, errors.New("the forum answered from its cache: if this lasts, a proxy in front of it drops the query string")
 	case resp.StatusCode != http.StatusOK:
 		errorType := explain(call.body).ErrorType
-		return nil, &statusError{resp.StatusCode, errorType, c.redactor.Replace(c.advice(resp, errorType, call.wait))}
+		return nil, &statusError{resp.StatusCode, errorType, c.advice(resp, errorType, call.wait)}
 	}
 	return resp.Header, nil
-}
-
-func (c *client) unreachable(err error) error {
-	if errors.Is(err, errTooLarge) {
-		return err
-	}
-	mend := "check the url, and that the forum can be reached from here"
-	if _, ok := errors.AsType[*tls.CertificateVerificationError](err); ok {
-		mend = "check the url, or name the forum's certificate authority with `ca`"
-	}
-	if op, ok := errors.AsType[*net.OpError](err); ok && op.Source != nil {
-		err = op.Err // our own port would make each repeat look like news
-	}
-	return fmt.Errorf("%s: %s", c.redactor.Replace(err.Error()), mend)
-}
-
-// advice names the likely cause of a status, and the mend.
-func (c *client) advice(resp *http.Response, errorType string, wait time.Duration) string {
-	const needsLogin = "the forum requires a login: set api_key and api_username, or user_api_key"
-	status := resp.StatusCode
-	to, err := resp.Location()
-	switch redirect := status/100 == 3 && err == nil; {
-	case redirect && (strings.HasSuffix(to.Path, "/login") || strings.HasSuffix(to.Path, "/session/sso")):
-		return needsLogin
-	case redirect:
-		path, _, _ := strings.Cut(to.EscapedPath(), "/posts")
-		return fmt.Sprintf("the forum redirects to %.200q, and redirects are not followed: if that is the forum, make it the url",
-			to.Scheme+"://"+to.Host+path)
-	case status == http.StatusTooManyRequests:
-		return fmt.Sprintf("the forum's rate limit asks for a pause of %v: if this recurs, lower requests_per_minute", wait.Round(time.Second))
-	case status == http.StatusForbidden && errorType != "" && !c.config.keyed():
-		return needsLogin
-	case status == http.StatusForbidden && errorType != "":
-		return "the forum refuses the key: check that it is not revoked, that api_username is its user, and that its scope allows reading"
-	case status == http.StatusForbidden || status == http.StatusUnauthorized:
-		return "the forum or a firewall before it blocks this client: ask the forum's staff for access"
-	case status == http.StatusNotFound:
-		return "no Discourse forum is at this address: check the url and its subfolder"
-	}
-	return "the forum is not answering properly: if this lasts, check the url, or tell the forum's staff"
 }
 
 // uncached is a query that no earlier request had, as the forum caches by URL.
@@ -177,11 +126,15 @@ func (c *client) page(ctx context.Context, before int64, urgent bool) (page, err
 		id := decimal(before)
 		what, query = "the posts before "+id, "before="+id+"&"+query
 	}
-	call := call{path: "/posts.json?" + query, urgent: urgent, timeout: requestTimeout}
-	header, err := c.do(ctx, &call)
 	var p page
-	if err == nil {
-		p, err = parsePage(call.body, before)
+	call := call{path: "/posts.json?" + query, urgent: urgent, timeout: requestTimeout}
+	call.decode = func(reply io.Reader) (err error) {
+		p, err = parsePage(reply, before)
+		return err
+	}
+	header, err := c.do(ctx, &call)
+	if err == nil && p.misplaced() {
+		err = errors.New("the reply has later posts than were asked for: a proxy in front of the forum must pass the query string on")
 	}
 	if err != nil {
 		return p, fmt.Errorf("read %s of %s: %w", what, c.public, err)
@@ -221,7 +174,7 @@ func (c *client) lookUp(ctx context.Context, id int64, urgent bool) (fate, error
 	if err != nil {
 		return served, fmt.Errorf("look up post %d: %w", id, err)
 	}
-	switch p := parsePost(call.body, 0); {
+	switch p := parsePost(element{kept: call.body}); {
 	case p.id != id:
 		return served, fmt.Errorf("look up post %d: the reply is not that post", id)
 	case p.withdrawn:

@@ -35,7 +35,7 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 		"web page":        {fault: sim.HTML, want: "not Discourse's JSON"},
 		"blocked":         {fault: sim.Blocked, want: "blocks this client"},
 		"silent":          {fault: sim.Hang, want: "no answer within 30s"},
-		"oversize":        {fault: sim.Oversize, want: "limit of 32 MiB"},
+		"oversize":        {fault: sim.Oversize, want: "not Discourse's JSON"},
 		"overloaded":      {config: keyed, fault: sim.Downgrade, want: "as if there were no key"},
 		"bad key":         {config: Config{APIKey: "wrong-secret"}, want: "refuses the key"},
 		"login":           {opts: sim.Options{LoginRequired: true}, want: "requires a login"},
@@ -43,6 +43,9 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 		"cached": {want: "from its cache", front: func(w http.ResponseWriter, _ *http.Request) {
 			w.Header().Set("X-Discourse-Cached", "true")
 			fmt.Fprint(w, `{"latest_posts":[]}`)
+		}},
+		"long redirect": {config: keyed, want: "redirects to", front: func(w http.ResponseWriter, req *http.Request) {
+			http.Redirect(w, req, "https://other.test/"+strings.Repeat("a", 175)+adminKey, http.StatusFound)
 		}},
 		"redirect": {config: keyed, want: `redirects to "https://other.test/[redacted]"`, front: func(w http.ResponseWriter, req *http.Request) {
 			if req.Host != "forum.test" {
@@ -54,6 +57,7 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			c.config.URL = "http://user:url-secret@forum.test"
 			play(t, c.opts, c.config, func(r *rig) {
+				r.overHTTP()
 				if r.setFront(c.front); c.fault != sim.ServerError {
 					r.Inject(c.fault, sim.Always)
 				}
@@ -66,7 +70,7 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 					r.pass(time.Second)
 				}
 				r.is(ingest.Failing, c.want)
-				if out := fmt.Sprint(r.logged(), r.monitor.Status(), findings); strings.Contains(out, "-secret") {
+				if out := fmt.Sprint(r.logged(), r.monitor.Status(), findings); strings.Contains(out, "-secret") || strings.Contains(out, "admin-") {
 					t.Fatalf("a secret is in: %s", out)
 				}
 			})
@@ -76,24 +80,27 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 
 func TestAProxyThatDropsTheQueryLosesNothing(t *testing.T) {
 	t.Parallel()
-	play(t, sim.Options{History: 300}, accesses["admin key"], func(r *rig) {
-		r.setFront(func(w http.ResponseWriter, req *http.Request) {
-			req.URL.RawQuery = ""
-			r.Forum.ServeHTTP(w, req)
+	for _, history := range []int{120, 300} { // the newest page has some of the first window's ids, or none
+		play(t, sim.Options{History: history}, accesses["admin key"], func(r *rig) {
+			r.setFront(func(w http.ResponseWriter, req *http.Request) {
+				req.URL.RawQuery = ""
+				r.Forum.ServeHTTP(w, req)
+			})
+			r.config.Backfill.On = true
+			r.start()
+			r.pass(time.Minute) // the live scan succeeds meanwhile
+			r.is(ingest.Failing, "query string")
+			r.setFront(nil)
+			r.pass(2 * time.Minute)
+			r.want(r.above(0))
 		})
-		r.config.Backfill.On = true
-		r.start()
-		r.pass(5 * time.Minute) // the live scan succeeds meanwhile
-		r.is(ingest.Failing, "query string")
-		r.setFront(nil)
-		r.pass(5 * time.Minute)
-		r.want(r.above(0))
-	})
+	}
 }
 
 func TestSubfolderAndTrailingSlash(t *testing.T) {
 	t.Parallel()
 	play(t, sim.Options{Subfolder: "/forum"}, Config{URL: "http://user:pw@forum.test/forum//"}, func(r *rig) {
+		r.overHTTP()
 		r.start()
 		r.prompt(r.Post())
 		if got, want := r.posts()[0].Data.URL, "http://forum.test/forum/t/how-do-i-move-a-category/1/1"; got != want {
@@ -139,6 +146,10 @@ func TestDiagnose(t *testing.T) {
 		"no bus": {
 			opts: sim.Options{LoginRequired: true}, config: Config{UserAPIKey: userKey, Categories: quiet},
 			warnings: []string{"bus"}, want: "use api_key",
+		},
+		"no bus for a read-only key": {
+			opts: sim.Options{LoginRequired: true, ReadOnly: true}, config: Config{APIKey: adminKey, Categories: quiet},
+			warnings: []string{"bus"}, want: "global scope",
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

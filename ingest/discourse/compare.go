@@ -170,25 +170,17 @@ func (b *batch) compareNameless(p *post) {
 }
 
 func (b *batch) addRejected(p *post, id string, data schema.RejectedData) {
-	data.Bytes, data.Size = p.original, int64(len(p.original))
+	data.Bytes, data.Size = p.original, p.size
 	if filter := b.config.Categories; p.category == 0 && len(filter.Include)+len(filter.Exclude) > 0 {
 		data.Bytes, data.Detail = nil, "the bytes are not kept, as the post may be in a category that is filtered out"
 	}
 	b.records = append(b.records, b.monitor.Origin.Rejected(id, data, b.limits))
 }
 
-const (
-	// maxWalk is the longest run of ids that an old release is read through, at
-	// two million requests. A longer one is a jump in the forum's ids.
-	maxWalk    = 100_000_000
-	leapPrefix = "leap:"
-)
-
 // advance publishes a window of the live scan or the backfill.
 func (b *batch) advance(w window, posts []post) error {
 	if w.leapt {
-		b.records = append(b.records, b.monitor.Origin.Gap(fmt.Sprintf("%s%d:%d", leapPrefix, w.lo, w.hi),
-			schema.GapData{Reason: schema.GapReplayLimit, After: decimal(w.lo), Before: decimal(w.hi + 1)}))
+		b.records = append(b.records, b.leapRecord(w))
 	}
 	err := b.compare(posts)
 	if err == nil && (w.leapt || b.history) {

@@ -63,9 +63,8 @@ func (s *Source) diagnoseBus(ctx context.Context) ingest.Finding {
 		Check: "bus", Level: ingest.Warn, Detail: fmt.Sprintf("new posts will take up to %v: %v", s.pollInterval(true), err),
 		Mend: "let POST requests to /message-bus/ through, or lower poll_interval",
 	}
-	if e, ok := errors.AsType[*statusError](err); ok && e.status == http.StatusForbidden && s.config.UserAPIKey != "" {
-		f.Detail = fmt.Sprintf("new posts will take up to %v: the bus needs a login, and a user key's daily quota is too small for it", s.pollInterval(true))
-		f.Mend = "use api_key in place of user_api_key"
+	if e, ok := errors.AsType[*statusError](err); ok && e.status == http.StatusForbidden && s.config.keyed() {
+		f.Mend = "lower poll_interval; or, if the forum requires a login, use api_key with the global scope, which alone may poll the bus there"
 	}
 	return f
 }

@@ -8,10 +8,8 @@ import (
 
 const (
 	defaultPollInterval = 10 * time.Minute
-	// blindPollInterval applies while the bus is down.
-	blindPollInterval = time.Minute
-	// keyedPollInterval finds a revoked key, which the bus takes for no key.
-	keyedPollInterval = 2 * time.Minute
+	// busDownInterval is the longest poll interval while the bus is down.
+	busDownInterval = time.Minute
 	// maxLookBack is how far below the position a post may commit and still be
 	// found before the next sweep.
 	maxLookBack = 500
@@ -23,11 +21,8 @@ var rechecks = [...]time.Duration{300 * time.Millisecond, 500 * time.Millisecond
 
 func (s *Source) pollInterval(busDown bool) time.Duration {
 	interval := cmp.Or(s.config.PollInterval, defaultPollInterval)
-	switch {
-	case busDown:
-		return min(interval, blindPollInterval)
-	case s.config.keyed():
-		return min(interval, keyedPollInterval)
+	if busDown {
+		return min(interval, busDownInterval)
 	}
 	return interval
 }
@@ -117,7 +112,7 @@ func (t task) scanNewest(ctx context.Context, woken bool, settled *lookBack) (ne
 	if news, err = t.catchUp(ctx, newest, position); err == nil && newest.highest == 0 && woken {
 		news, err = t.lookAhead(ctx, nearAhead)
 	}
-	return news, newest.edge(false), err
+	return news, newest.edge(false, true), err
 }
 
 // catchUp publishes the posts above lo, up to the highest on top, oldest first.

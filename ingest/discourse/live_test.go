@@ -2,6 +2,7 @@ package discourse
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -187,17 +188,52 @@ func TestAUserKeyOnALoginOnlySite(t *testing.T) {
 	})
 }
 
-func TestAUserKeyHearsOfRestrictedPostsWithoutSpendingItsQuota(t *testing.T) {
+func TestAnAnonymousBusStillTellsOfRestrictedPosts(t *testing.T) {
 	t.Parallel()
-	play(t, sim.Options{History: 10}, accesses["user key"], func(r *rig) {
+	for _, access := range []string{"user key", "admin key"} {
+		play(t, sim.Options{History: 10, ReadOnly: true}, accesses[access], func(r *rig) {
+			r.start()
+			id := r.Add(sim.Draft{Category: sim.RestrictedCategory})
+			r.pass(26 * time.Second)
+			r.want(id)
+			if n := r.Requests().KeyedPolls; n != 0 && access == "user key" {
+				r.t.Fatalf("%d polls spent the key's quota", n)
+			}
+		})
+	}
+}
+
+func TestABusThatNeverSubscribesCountsAsDown(t *testing.T) {
+	t.Parallel()
+	play(t, sim.Options{History: 10}, Config{}, func(r *rig) {
+		r.setFront(func(w http.ResponseWriter, req *http.Request) {
+			if req.Method == http.MethodPost {
+				fmt.Fprint(w, "[]")
+			} else {
+				r.Forum.ServeHTTP(w, req)
+			}
+		})
 		r.start()
-		id := r.Add(sim.Draft{Category: sim.RestrictedCategory})
-		r.pass(26 * time.Second)
+		r.pass(5 * time.Second)
+		id := r.Post()
+		r.pass(time.Minute)
 		r.want(id)
-		if n := r.Requests().KeyedPolls; n != 0 {
-			r.t.Fatalf("%d polls carried the key", n)
-		}
 	})
+}
+
+func TestExtremeSettings(t *testing.T) {
+	t.Parallel()
+	for _, rate := range []float64{1, 5000} {
+		config := Config{RequestsPerMinute: rate, PollInterval: time.Second, SweepInterval: time.Second, Backfill: Backfill{On: true}}
+		playAll(t, sim.Options{History: 60}, config, func(r *rig) {
+			limit := max(time.Duration(float64(3*time.Hour)/rate), 5*time.Second)
+			r.start()
+			r.await(60, limit)
+			r.Post()
+			r.Set(2, sim.Deleted)
+			r.await(62, limit)
+		})
+	}
 }
 
 func TestABusThatAnswersAtOnceIsNotHammered(t *testing.T) {
@@ -214,18 +250,22 @@ func TestABusThatAnswersAtOnceIsNotHammered(t *testing.T) {
 	})
 }
 
-func TestAnIdleForumSavesNothing(t *testing.T) {
+func TestAnIdleForumIsLeftAlone(t *testing.T) {
 	t.Parallel()
 	for access, config := range accesses {
 		t.Run(access, func(t *testing.T) {
+			config.SweepInterval = defaultSweepInterval
 			playAll(t, sim.Options{History: 10}, config, func(r *rig) {
 				r.start()
 				r.add(10)
-				r.pass(time.Hour / 2)
-				saved := r.stream.SavedBytes()
-				r.pass(time.Hour / 2)
+				r.pass(time.Minute)
+				saved, pages := r.stream.SavedBytes(), r.Requests().Pages
+				r.pass(2 * defaultPollInterval)
 				if n := r.stream.SavedBytes() - saved; n != 0 {
 					r.t.Fatalf("saved %d bytes while idle", n)
+				}
+				if n := r.Requests().Pages - pages; n != 2 {
+					r.t.Fatalf("%d pages in two poll intervals", n)
 				}
 			})
 		})

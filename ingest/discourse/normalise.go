@@ -3,7 +3,6 @@ package discourse
 import (
 	"cmp"
 	"fmt"
-	"hash/fnv"
 	"net/url"
 	"strconv"
 	"strings"
@@ -37,20 +36,6 @@ func parseRecordID(s string) (id int64, c change, n uint32, ok bool) {
 	id, ok = parsePosition(first)
 	count, err := strconv.ParseUint(cmp.Or(last, "0"), 10, 32)
 	return id, change(kind), uint32(count), ok && err == nil
-}
-
-// namelessPrefix starts the id of a rejected post that has no id of its own.
-const namelessPrefix = "reject:"
-
-// identity tells posts without an id apart, by fields that do not drift.
-func (p *post) identity() uint64 {
-	h := fnv.New64a()
-	if p.created.IsZero() && p.topic.ID == "" && p.text == "" {
-		h.Write(p.original)
-	} else {
-		fmt.Fprintln(h, p.created.UnixMilli(), p.topic.ID, p.number, p.author.ID, p.hash)
-	}
-	return h.Sum64()
 }
 
 // A normaliser turns one forum's posts into records.

@@ -3,13 +3,11 @@ package discourse
 import (
 	"bytes"
 	stdjson "encoding/json"
-	"errors"
 	"fmt"
-	"io/fs"
-	"os"
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 	"unicode/utf8"
 
@@ -18,70 +16,6 @@ import (
 )
 
 var testNormaliser = normaliser{source: origin.String(), base: "https://forum.test"}
-
-func sample(t *testing.T, name string) []byte {
-	t.Helper()
-	data, err := os.ReadFile("../../../shared/samples/discourse/" + name)
-	if errors.Is(err, fs.ErrNotExist) {
-		t.Skip("the recorded replies are not here")
-	} else if err != nil {
-		t.Fatal(err)
-	}
-	return data
-}
-
-func TestRecordedPosts(t *testing.T) {
-	t.Parallel()
-	for _, name := range []string{"posts_latest_2020.json", "posts_before14_2020.json"} {
-		body := sample(t, name)
-		var reply struct {
-			Posts []map[string]any `json:"latest_posts"`
-		}
-		if err := stdjson.Unmarshal(body, &reply); err != nil {
-			t.Fatal(err)
-		}
-		slices.Reverse(reply.Posts)
-		page, err := parsePage(body, 0)
-		if err != nil || len(page.posts) != len(reply.Posts) {
-			t.Fatalf("%s: %d posts, %v", name, len(page.posts), err)
-		}
-		for i, p := range reply.Posts {
-			record := testNormaliser.record(&page.posts[i], created, 0, time.Now())
-			r := decode[schema.Post](t, record.AppendJSON(nil))
-			d := r.Data
-			fullName, _ := p["name"].(string)
-			got := fmt.Sprintln(r.ID, r.Subject, d.Position, d.PostID, r.Time.Format("2006-01-02T15:04:05.000Z"), d.Author.ID, d.Author.Handle,
-				d.Author.Name, d.Text, d.Topic.ID, d.Topic.Title, d.CategoryID, d.PostNumber, d.Version, d.URL, r.Type, d.Op, d.First)
-			want := fmt.Sprintln(fmt.Sprint(p["id"], ":create"), p["id"], p["id"], p["id"], p["created_at"], p["user_id"], p["username"],
-				fullName, p["raw"], p["topic_id"], p["topic_title"], p["category_id"], p["post_number"], p["version"],
-				fmt.Sprintf("https://forum.test/t/%v/%v/%v", p["topic_slug"], p["topic_id"], p["post_number"]), "discourse.post create true")
-			if got != want || len(d.Original) < 500 || !bytes.Contains(body, d.Original) {
-				t.Errorf("%s:\n got %s\nwant %s", name, got, want)
-			}
-		}
-	}
-}
-
-func TestRecordedBusReplies(t *testing.T) {
-	t.Parallel()
-	for name, c := range map[string]struct {
-		from, to int64
-		messages int
-	}{
-		"01-first-subscription-empty-channel": {-1, 0, 0},
-		"04-long-poll-dont-chunk-message":     {4, 5, 1},
-		"05-long-poll-dont-chunk-timeout":     {5, 5, 0},
-		"08-ahead-of-server-dont-chunk":       {9999, 5, 0},
-		"11-backlog-trimmed-silently":         {1, 10, 5},
-		"12-restricted-message-gives-status":  {10, 12, 1},
-	} {
-		reply := sample(t, "message-bus/"+name+".response")
-		to, messages, err := parseBus(reply[bytes.IndexByte(reply, '['):], c.from)
-		if to != c.to || messages != c.messages || err != nil {
-			t.Errorf("%s: position %d after %d messages, %v; want %+v", name, to, messages, err, c)
-		}
-	}
-}
 
 func TestOddPosts(t *testing.T) {
 	t.Parallel()
@@ -101,7 +35,7 @@ func TestOddPosts(t *testing.T) {
 		{`{"id":7,}`, "invalid_json"},
 		{`{"id":7} x`, "invalid_json"},
 	} {
-		page, err := parsePage([]byte(`{"other":[1],"latest_posts": [ `+c.post+" ]}"), 0)
+		page, err := parsePage(strings.NewReader(`{"other":[1],"latest_posts": [ `+c.post+" ]}"), 0)
 		if err != nil || len(page.posts) != 1 {
 			t.Fatalf("%s: %d posts, %v", c.post, len(page.posts), err)
 		}
@@ -159,13 +93,37 @@ func TestABadPostIsRejectedOnce(t *testing.T) {
 	}
 }
 
+func TestAGiantPostStopsNothing(t *testing.T) {
+	t.Parallel()
+	play(t, sim.Options{History: 3}, Config{}, func(r *rig) {
+		r.start()
+		r.stop()
+		r.Post()
+		r.Add(sim.Draft{Flaw: sim.Giant})
+		r.Post()
+		r.Inject(sim.BusDown, sim.Always) // so that the page is read once
+		r.start()
+		r.pass(time.Second)
+		r.want(4, "5:reject:1", 6)
+		record := r.stream.Records()[1]
+		d := decode[schema.Rejected](t, record.Body).Data
+		if kept := len(record.Attachment.Bytes); d.Reason != schema.RejectTooLarge || !d.Truncated || d.Size < 40<<20 || kept > maxReply {
+			t.Fatalf("rejected as %+v, with %d bytes", d, kept)
+		}
+	})
+}
+
 func FuzzNormalise(f *testing.F) {
 	f.Add([]byte(`{"latest_posts":[{"id":2,"raw":"a\"\\","created_at":"2020-01-25T02:10:07.971Z","topic_id":1,"post_number":1,"topic_slug":"a"},{"id":1}]}`))
 	f.Add([]byte(`{"latest_posts":[{"id":3,"raw":"\ud83d","hidden":true,"user_id":-1},[[]],{"x":NaN}, "s" ]}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		page, err := parsePage(body, 0)
+		page, err := parsePage(bytes.NewReader(body), 0)
 		if err != nil {
 			return
+		}
+		trickled, err := parsePage(iotest.OneByteReader(bytes.NewReader(body)), 0)
+		if err != nil || !slices.EqualFunc(page.posts, trickled.posts, func(a, b post) bool { return bytes.Equal(a.original, b.original) }) {
+			t.Fatalf("the page is another when it comes byte by byte: %v", err)
 		}
 		for i := range page.posts {
 			p := &page.posts[i]

@@ -1,13 +1,11 @@
 package discourse
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
+	"io"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json/jsontext"
 )
 
 const (
@@ -25,105 +23,44 @@ type page struct {
 	before int64
 	// posts are oldest first.
 	posts []post
-	// lowest and highest are ids on the page, and last is the one listed last.
-	lowest, highest, last int64
-	size                  int
+	// lowest and highest are ids on the page, and middle is the highest in the
+	// second half of the list.
+	lowest, highest, middle int64
+	// byTime is set if the page proves a release up to 3.3, which lists by creation time.
+	byTime bool
+	size   int
 	// date is the forum's clock.
 	date time.Time
 }
 
-// parsePage finds the ends of the posts before it parses any, so that one post
-// of broken JSON does not take the others with it.
-func parsePage(body []byte, before int64) (page, error) {
-	p := page{before: before, size: len(body), posts: make([]post, 0, pageSize)}
-	rest, ok := postList(body)
-	for ok && !bytes.HasPrefix(rest, []byte("]")) {
-		end, depth := valueEnd(rest)
-		if end <= 0 || len(p.posts) == 20*pageSize {
-			return page{}, errNotDiscourse
+func parsePage(reply io.Reader, before int64) (page, error) {
+	p := page{before: before, posts: make([]post, 0, pageSize)}
+	var last int64
+	err := splitPosts(reply, func(e element) {
+		post := parsePost(e)
+		if id := post.id; id > 0 && (before == 0 || id <= before) {
+			p.lowest, p.highest = min(cmp.Or(p.lowest, id), id), max(p.highest, id)
+			p.byTime = p.byTime || id == before || id > cmp.Or(last, id)
+			if last = id; len(p.posts) >= pageSize/2 {
+				p.middle = max(p.middle, id)
+			}
 		}
-		p.posts = append(p.posts, parsePost(bytes.TrimRight(rest[:end], space), depth))
-		rest = bytes.TrimLeft(bytes.TrimPrefix(rest[end:], []byte(",")), space)
-	}
-	if !ok {
-		return page{}, errNotDiscourse
-	}
-	beyond := 0
-	for i := range p.posts {
-		switch id := p.posts[i].id; {
-		case before > 0 && id > before:
-			beyond++
-		case id > 0:
-			p.lowest, p.highest, p.last = min(cmp.Or(p.lowest, id), id), max(p.highest, id), id
-		}
-		p.posts[i].near = cmp.Or(p.posts[i].id, p.last)
-	}
-	if beyond > 0 && p.last == 0 {
-		return page{}, errors.New("the reply has later posts than were asked for: a proxy in front of the forum must pass the query string on")
-	}
+		post.near = cmp.Or(post.id, last)
+		p.posts, p.size = append(p.posts, post), p.size+len(e.kept)
+	})
 	sortPosts(p.posts)
-	return p, nil
+	return p, err
 }
 
 func sortPosts(posts []post) {
 	slices.SortFunc(posts, func(a, b post) int { return cmp.Compare(a.id, b.id) })
 }
 
-const space = " \t\r\n"
-
-// postList returns what follows the opening bracket of latest_posts.
-func postList(body []byte) ([]byte, bool) {
-	dec := jsontext.NewDecoder(bytes.NewBuffer(body), lenient)
-	if t, err := dec.ReadToken(); err != nil || t.Kind() != '{' {
-		return nil, false
-	}
-	for {
-		name, err := dec.ReadToken()
-		if err != nil || name.Kind() != '"' {
-			return nil, false
-		}
-		if name.String() == "latest_posts" {
-			t, err := dec.ReadToken()
-			return bytes.TrimLeft(body[dec.InputOffset():], space), err == nil && t.Kind() == '['
-		}
-		if dec.SkipValue() != nil {
-			return nil, false
-		}
-	}
-}
-
-// valueEnd finds the comma or bracket that ends an array's element, or -1, and
-// how deep the element nests. It looks at nothing but quotes and brackets.
-func valueEnd(b []byte) (end, deepest int) {
-	depth := 0
-	for i := 0; i < len(b); i++ {
-		switch b[i] {
-		case '"':
-			for escaped := true; escaped; {
-				n := bytes.IndexByte(b[i+1:], '"')
-				if n < 0 {
-					return -1, 0
-				}
-				i += 1 + n
-				escaped = false
-				for j := i - 1; b[j] == '\\'; j-- {
-					escaped = !escaped
-				}
-			}
-		case '{', '[':
-			depth++
-			deepest = max(deepest, depth)
-		case '}', ']':
-			if depth--; depth < 0 {
-				return i, deepest
-			}
-		case ',':
-			if depth == 0 {
-				return i, deepest
-			}
-		}
-	}
-	return -1, 0
+// misplaced reports whether this is another page than was asked for. One post
+// with too high an id among others is only that post's fault.
+func (p page) misplaced() bool {
+	n := len(p.posts)
+	return p.before > 0 && n > 0 && p.posts[max(n-2, 0)].id > p.before
 }
 
 // ranked reports whether the page proves a release from 3.3 on, which lists the
@@ -131,16 +68,15 @@ func valueEnd(b []byte) (end, deepest int) {
 func (p page) ranked() bool { return p.lowest > 0 && p.lowest < cmp.Or(p.before, p.highest)-pageSize }
 
 // edge is the lowest id from which the page is complete, and so the next
-// `before` on the way down.
-func (p page) edge(ranked bool) int64 {
+// `before` on the way down. The arguments are what any page has proved so far.
+func (p page) edge(ranked, byTime bool) int64 {
 	edge, step := p.lowest, int64(pageStep)
 	switch {
 	case len(p.posts) == 0 && ranked:
 		return 0
-	case len(p.posts) >= pageSize:
-		// Older releases cut by creation time, so a post with a later date can
-		// have a far lower id than the cut, and takes another's place.
-		edge, step = p.last, pageSize/2
+	case len(p.posts) >= pageSize && p.highest-p.lowest >= pageSize && (byTime || p.before == 0):
+		// On 3.3 the last posts may be far older ones whose time was moved forward.
+		edge, step = cmp.Or(p.middle, p.highest), pageSize/2
 	}
 	if p.before == 0 {
 		return edge

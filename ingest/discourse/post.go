@@ -23,7 +23,9 @@ var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.Allo
 type post struct {
 	// id is zero if it cannot be read; near is then the id listed before it, if any.
 	id, near int64
+	// original is only the start of the post if size is greater.
 	original []byte
+	size     int64
 	// flaw is why the post cannot become a record.
 	flaw schema.RejectReason
 
@@ -44,16 +46,19 @@ type post struct {
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}
 
 // parsePost reads what it can, also of a flawed post.
-func parsePost(original []byte, depth int) post {
-	p := post{original: original}
+func parsePost(e element) post {
+	original := e.kept
+	p := post{original: original, size: e.size}
 	dec := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(dec)
 	dec.Reset(bytes.NewBuffer(original), lenient)
 	valid := p.decode(dec) == nil && dec.InputOffset() == int64(len(original))
 	switch {
+	case e.size > int64(len(original)):
+		p.flaw = schema.RejectTooLarge
 	case !utf8.Valid(original):
 		p.flaw = schema.RejectInvalidUTF8
-	case depth > ingest.MaxDepth:
+	case e.depth > ingest.MaxDepth:
 		p.flaw = schema.RejectTooDeep
 	case !valid:
 		p.flaw = schema.RejectInvalidJSON

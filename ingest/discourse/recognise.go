@@ -44,6 +44,12 @@ func (r *run) recognise(posts []post) error {
 func (r *run) recogniseNewest(newest page) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if r.Floor > newest.highest && newest.highest > 0 && r.recent.find(r.Floor) == nil {
+		r.pastTheEnd.Do(func() {
+			r.monitor.Log.Warn("the position is past the forum's newest post, and no post up to it will be published; "+
+				"if that is a mistake, move it with `feedgate cursor set`", "position", r.Floor, "newest", newest.highest)
+		})
+	}
 	prints := r.recent.prints
 	if len(prints) == 0 || newest.highest >= prints[0].id {
 		r.health.report("newest", nil)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"slices"
 	"strings"
 	"sync"
@@ -54,6 +55,7 @@ type rig struct {
 	t      tester
 	config Config
 	stream ingesttest.Stream
+	// server is nil unless the requests go over HTTP.
 	server *http.Server
 
 	monitor *ingest.Monitor
@@ -69,16 +71,25 @@ type rig struct {
 
 func newRig(t tester, opts sim.Options, c Config) *rig {
 	opts.APIKey, opts.UserAPIKey, opts.Terse = adminKey, userKey, true
-	l := memnet.Listen()
-	c.Name, c.DialContext = origin.Name, l.DialContext
-	if c.URL == "" {
-		c.URL = "http://forum.test"
-	}
+	c.Name, c.URL = origin.Name, cmp.Or(c.URL, "http://forum.test")
 	c.SweepInterval = cmp.Or(c.SweepInterval, 5*time.Minute)
-	r := &rig{t: t, config: c, Forum: sim.New(opts)}
-	r.server = &http.Server{Handler: r}
+	return &rig{t: t, config: c, Forum: sim.New(opts)}
+}
+
+// overHTTP puts connections between the source and the forum. Without them a
+// request is a call, which is several times cheaper.
+func (r *rig) overHTTP() {
+	l := memnet.Listen()
+	r.config.DialContext, r.server = l.DialContext, &http.Server{Handler: r}
 	go r.server.Serve(l) //nolint:errcheck // it ends when closed
-	return r
+}
+
+func (r *rig) RoundTrip(req *http.Request) (*http.Response, error) {
+	reply := httptest.NewRecorder()
+	if r.ServeHTTP(reply, req); req.Context().Err() != nil {
+		return nil, context.Cause(req.Context())
+	}
+	return reply.Result(), nil
 }
 
 // play runs a scenario on a rig whose source has not started.
@@ -129,9 +140,16 @@ func (r *rig) logged() string {
 
 func (r *rig) source() *Source {
 	r.monitor = ingest.NewMonitor(origin, ingest.NewMetrics(nil), slog.New(slog.NewTextHandler(r, nil)))
-	s, err := New(r.config, r.monitor)
+	return r.newSource(r.config, r.monitor)
+}
+
+func (r *rig) newSource(c Config, m *ingest.Monitor) *Source {
+	s, err := New(c, m)
 	if err != nil {
 		r.t.Fatalf("New: %v", err)
+	}
+	if c.DialContext == nil {
+		s.client.transport.base.RegisterProtocol("http", r)
 	}
 	return s
 }
@@ -148,7 +166,7 @@ func (r *rig) start() {
 				done <- err
 				return
 			}
-			s, _ = New(s.config, s.monitor)
+			s = r.newSource(s.config, s.monitor)
 		}
 	}(r.done)
 	synctest.Wait()
@@ -186,7 +204,9 @@ func (r *rig) stopped() string {
 }
 
 func (r *rig) close() {
-	defer r.server.Close()
+	if r.server != nil {
+		defer r.server.Close()
+	}
 	if r.done != nil {
 		r.stop()
 	}

@@ -6,12 +6,8 @@ import (
 	"slices"
 )
 
-const (
-	// A window is sized to cost windowCost pages or MiB, and given up at twice that.
-	windowCost = 16
-	// barren is how many ids without a post may mark the start of a jump in the ids.
-	barren = 1000
-)
+// A window is sized to cost windowCost pages or MiB, and given up at twice that.
+const windowCost = 16
 
 // A window is every visible post with an id in (lo, hi].
 type window struct {
@@ -34,7 +30,7 @@ func (w *window) inside() []post {
 // visit returns false. A page is complete from its edge up.
 func (t task) walk(ctx context.Context, p page, lo int64, visit func(p page, edge int64) bool) (err error) {
 	for {
-		edge := p.edge(t.ranked.Load())
+		edge := p.edge(t.ranked.Load(), t.byTime.Load())
 		if !t.ranked.Load() && len(p.posts) == 0 && edge-lo > 10*pageSize && !t.probed.Load() {
 			// On a newer release an empty page ends the walk. Such a release shows
 			// itself by listing posts for ids far above the newest.
@@ -118,25 +114,4 @@ func (t task) scan(ctx context.Context, lo, hi, leap int64, visit func(window) (
 		}
 	}
 	return nil
-}
-
-// farSide returns where posts start again, if the next known one is more than
-// leap ids above lo, and otherwise lo.
-func (t task) farSide(ctx context.Context, lo, hi, leap int64) (int64, error) {
-	t.locked(func() { hi = t.ledger.next(lo, hi) })
-	if hi-lo <= leap {
-		return lo, nil
-	}
-	top, err := t.page(ctx, hi+1)
-	if err != nil {
-		return lo, err
-	}
-	side := lo
-	err = t.walk(ctx, top, lo, func(p page, edge int64) bool {
-		if hi = cmp.Or(p.lowest, hi); hi-edge >= barren && !t.ranked.Load() {
-			side = max(hi-pageSize, lo)
-		}
-		return side == lo && !t.ranked.Load()
-	})
-	return side, err
 }

@@ -54,10 +54,12 @@ type run struct {
 	begun chan struct{}
 
 	// ranked is set once the forum has shown a release from 3.3 on, and probed
-	// once it has been asked.
-	ranked, probed atomic.Bool
+	// once it has been asked. byTime is set once it has shown one up to 3.3.
+	ranked, probed, byTime atomic.Bool
 	// blind is set while the newest page is empty.
 	blind atomic.Bool
+	// pastTheEnd keeps a warning from repeating.
+	pastTheEnd sync.Once
 
 	// mu is never held during a request.
 	mu  sync.Mutex

@@ -128,7 +128,7 @@ func (s *state) Apply(body []byte) error {
 
 // UnmarshalJSON reads the original in a stored record.
 func (p *post) UnmarshalJSON(original []byte) error {
-	*p = parsePost(original, 0)
+	*p = parsePost(element{kept: original})
 	return nil
 }
 

@@ -109,3 +109,14 @@ func TestACheckpointCarriesOnlyChangedShards(t *testing.T) {
 		t.Fatalf("%d shards changed, want one, once", len(parts))
 	}
 }
+
+func TestAPositionPastTheEndIsNotSilent(t *testing.T) {
+	t.Parallel()
+	play(t, sim.Options{History: 100}, Config{}, func(r *rig) {
+		if err := r.source().Seek(r.stream.Open(), "1000"); err != nil {
+			t.Fatal(err)
+		}
+		r.start()
+		contains(t, r.logged(), "past the forum's newest post")
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -14,9 +15,9 @@ const (
 	defaultSweepInterval = time.Hour
 	// A sweep's slice of older posts takes a twentieth of the budget, up to maxSlice pages.
 	maxSlice = 200
-	// sweepLeap is the longest run of ids with no known post that a sweep reads
-	// through on an old release.
-	sweepLeap = 10_000
+	// The slice may also look up so many missing posts for each of its pages, and
+	// so fill the interval, but not keep the next sweep from the recent posts.
+	lookUpsPerPage = 20
 )
 
 // sweepOften keeps the sweep's interval across restarts.
@@ -29,7 +30,9 @@ func (t task) sweepOften(ctx context.Context) error {
 	for {
 		var last time.Time
 		t.locked(func() { last = t.SweptAt })
-		if err := ingest.Sleep(ctx, min(interval-time.Since(last), interval)); err != nil {
+		// Sources that started together must not all hold their windows at once.
+		wait := interval - rand.N(interval/10)
+		if err := ingest.Sleep(ctx, min(wait-time.Since(last), wait)); err != nil {
 			return err
 		}
 		if err := t.sweep(ctx, max(pages, windowCost)); err != nil {
@@ -51,7 +54,7 @@ func (t task) sweep(ctx context.Context, pages int) error {
 			slice = bottom
 		}
 	})
-	if _, err := t.rescan(ctx, recent, top, math.MaxInt); err != nil {
+	if _, err := t.rescan(ctx, recent, top, math.MaxInt/lookUpsPerPage); err != nil {
 		return err
 	}
 	t.locked(func() {
@@ -59,6 +62,9 @@ func (t task) sweep(ctx context.Context, pages int) error {
 		t.recent.trim(began)
 	})
 	slice, err := t.rescan(ctx, slice, recent, pages)
+	if err != nil {
+		return err
+	}
 	if slice >= recent {
 		slice = 0
 	}
@@ -68,7 +74,7 @@ func (t task) sweep(ctx context.Context, pages int) error {
 			offer(t.unsaved, struct{}{})
 		}
 	})
-	if err == nil && t.blind.Load() {
+	if t.blind.Load() {
 		_, err = t.lookAhead(ctx, farAhead)
 	}
 	return err
@@ -86,11 +92,12 @@ func (t task) rescan(ctx context.Context, lo, hi int64, pages int) (reached int6
 	reached = lo
 	for _, ids := range ranges {
 		err := t.scan(ctx, ids[0], ids[1], sweepLeap, func(w window) (bool, error) {
-			if err := t.review(ctx, w); err != nil {
-				return false, err
+			most := pages * lookUpsPerPage
+			missing, err := t.review(ctx, w, most)
+			if reached, pages = w.hi, pages-w.pages-len(missing)/lookUpsPerPage; len(missing) == most {
+				reached = missing[most-1]
 			}
-			reached, pages = w.hi, pages-w.pages
-			return pages > 0, nil
+			return pages > 0, err
 		})
 		if err != nil || pages <= 0 {
 			return reached, err
@@ -99,23 +106,25 @@ func (t task) rescan(ctx context.Context, lo, hi int64, pages int) (reached int6
 	return hi, nil
 }
 
-// review compares a window with the ledger both ways.
-func (t task) review(ctx context.Context, w window) error {
+// review compares a window with the ledger both ways. It returns the published
+// posts that the window lacks, and stops at the most that it may look up.
+func (t task) review(ctx context.Context, w window, most int) (missing []int64, err error) {
 	if w.leapt {
-		return nil
+		return nil, nil
 	}
 	posts := w.inside()
-	var missing []int64
-	err := t.publish(func(b *batch) error {
+	err = t.publish(func(b *batch) error {
 		for id := range b.ledger.present(w.lo, w.hi) {
 			if _, ok := slices.BinarySearchFunc(posts, id, func(p post, id int64) int { return cmp.Compare(p.id, id) }); !ok {
-				missing = append(missing, id)
+				if missing = append(missing, id); len(missing) == most {
+					break
+				}
 			}
 		}
 		return b.compare(posts)
 	})
 	if err != nil || len(missing) == 0 {
-		return err
+		return nil, err
 	}
-	return t.settle(ctx, missing, posts)
+	return missing, t.settle(ctx, missing, posts)
 }

@@ -2,6 +2,7 @@ package discourse
 
 import (
 	"net/http"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -76,9 +77,8 @@ func TestNoRemovalFromABadReply(t *testing.T) {
 			r.Move(5, sim.RestrictedCategory)
 			all := r.publishAll()
 			r.Inject(fault, sim.Always)
-			r.pass(4 * time.Minute)
+			r.pass(2 * aSweep)
 			r.is(ingest.Failing, "")
-			r.pass(aSweep)
 			r.Inject(fault, 0)
 			r.pass(aSweep)
 			r.fired(fault, true)
@@ -218,5 +218,21 @@ func TestAWaveOfDeletionsWaitsForTheNextPost(t *testing.T) {
 		r.want(all, "100:remove:1")
 		r.Post()
 		r.await(100+1+1+20, aSweep)
+	})
+}
+
+func TestAMassRemovalDoesNotHoldUpRecentChanges(t *testing.T) {
+	t.Parallel()
+	play(t, sim.Options{History: 2200}, Config{RequestsPerMinute: 60}, func(r *rig) {
+		all := r.publishAll()
+		for id := range int64(1000) {
+			r.Set(1+id, sim.Deleted)
+		}
+		r.await(len(all)+1, 2*aSweep)
+		r.Edit(2000)
+		r.await(len(all)+1001, time.Hour)
+		if i := slices.Index(r.ids(), "2000:edit:1") - len(all); i < 0 || i > 400 {
+			r.t.Fatalf("the edit came after %d removals", i)
+		}
 	})
 }

@@ -35,6 +35,9 @@ func (t task) page(ctx context.Context, before int64) (page, error) {
 			if p.ranked() {
 				t.ranked.Store(true)
 			}
+			if p.byTime {
+				t.byTime.Store(true)
+			}
 			return p, nil
 		}
 		if err := ingest.Sleep(ctx, backoff.Next()); err != nil {

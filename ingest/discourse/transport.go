@@ -1,7 +1,7 @@
 package discourse
 
 import (
-	"bytes"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -16,11 +16,8 @@ import (
 	"github.com/feedgate/feedgate/ingest"
 )
 
-// maxReply is the largest reply that is read. Fifty posts of the greatest
-// length that Discourse allows by default come to a fraction of it.
-const maxReply = 32 << 20
-
-var errTooLarge = fmt.Errorf("the reply is over the limit of %d MiB: ask the forum's staff to shorten or delete the oversized post", maxReply>>20)
+// maxReply is how much of a reply is kept.
+const maxReply = 16 << 20
 
 // A call is one request, with what the transport needs to know of it.
 type call struct {
@@ -30,6 +27,8 @@ type call struct {
 	// keyless leaves the key out; urgent lets it use the budget's burst.
 	keyless, urgent bool
 	timeout         time.Duration
+	// decode, if set, reads a reply of status 200, which is then not kept.
+	decode func(io.Reader) error
 
 	// body is the last reply's, and wait what that reply asked for.
 	body []byte
@@ -67,18 +66,16 @@ func (t *transport) RoundTrip(req *http.Request) (*http.Response, error) {
 		return nil, err
 	}
 	defer resp.Body.Close()
-	if resp.ContentLength > maxReply {
-		return nil, errTooLarge
+	if resp.StatusCode == http.StatusOK && c.decode != nil {
+		err = c.decode(resp.Body)
 	}
-	body := bytes.NewBuffer(make([]byte, 0, max(resp.ContentLength, 0)+bytes.MinRead))
-	if _, err := body.ReadFrom(io.LimitReader(resp.Body, maxReply+1)); err != nil {
-		return nil, fmt.Errorf("read the reply: %w", err)
+	if err == nil { // reading to the end also frees the connection for the next request
+		c.body, err = io.ReadAll(io.LimitReader(resp.Body, maxReply))
 	}
-	if body.Len() > maxReply {
-		return nil, errTooLarge
+	if t.obey(resp, c); err != nil {
+		return nil, cmp.Or(context.Cause(ctx), err)
 	}
-	c.body, resp.Body = body.Bytes(), http.NoBody
-	t.obey(resp, c)
+	resp.Body = http.NoBody
 	return resp, nil
 }
 

@@ -2,6 +2,7 @@ package discoursetest
 
 import (
 	"fmt"
+	"slices"
 	"time"
 )
 
@@ -29,17 +30,13 @@ func (f *Forum) Add(d Draft) int64 {
 		r.category = uint16(d.Category)
 	}
 	if d.Backdated {
-		r.backdate()
+		f.backdate(r)
 	}
 	f.log = append(f.log, entry{"post", time.Now(), *r})
 	if r.state == Normal && !d.Silent {
 		f.bus.publish(*r)
 	}
 	return r.id
-}
-
-func (r *row) backdate() {
-	r.backdated, r.created = true, time.UnixMilli(r.created).AddDate(-10, 0, 0).UnixMilli()
 }
 
 // Skip uses up n ids, as private messages do.
@@ -73,7 +70,19 @@ func (f *Forum) Move(id int64, category int) {
 }
 
 // Backdate moves a post's creation time before all others.
-func (f *Forum) Backdate(id int64) { f.change(id, "", (*row).backdate) }
+func (f *Forum) Backdate(id int64) { f.change(id, "", f.backdate) }
+
+// Retime sets a post's creation time, as staff can, and as a topic's timed publication does.
+func (f *Forum) Retime(id int64, at time.Time) { f.change(id, "", func(r *row) { f.retime(r, at) }) }
+
+func (f *Forum) backdate(r *row) { f.retime(r, time.UnixMilli(r.created).AddDate(-10, 0, 0)) }
+
+func (f *Forum) retime(r *row, at time.Time) {
+	if !r.retimed {
+		f.retimed = append(f.retimed, r.id)
+	}
+	r.retimed, r.created = true, at.UnixMilli()
+}
 
 // Spoil changes how a post is served. [Sound] mends it.
 func (f *Forum) Spoil(id int64, flaw Flaw) { f.change(id, "", func(r *row) { r.flaw = flaw }) }
@@ -98,6 +107,7 @@ func (f *Forum) Restore(lastID int64) {
 	defer f.mu.Unlock()
 	i, _ := f.search(lastID + 1)
 	f.rows, f.lastID, f.bus.messages, f.bus.last = f.rows[:i], lastID, nil, 0
+	f.retimed = slices.DeleteFunc(f.retimed, func(id int64) bool { return id > lastID })
 }
 
 // Step does one random thing that a forum's users do, mostly posting.

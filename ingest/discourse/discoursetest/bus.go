@@ -51,7 +51,8 @@ func (b *bus) since(position int, keyed bool) (messages []string, status string)
 // poll is called with f.mu held, and releases it while it waits. A message that
 // the reader may not see does not end the wait; the next poll skips over it.
 func (f *Forum) poll(r *http.Request, a access) reply {
-	if a == badKey || (f.opts.RateLimits && f.limits.byKey(a) > 0) {
+	scoped := a == adminKey && (f.opts.ReadOnly || f.opts.ListOnly) // neither scope allows a POST
+	if a == badKey || scoped || (f.opts.RateLimits && f.limits.byKey(a) > 0) {
 		a = anonymous
 	}
 	switch {

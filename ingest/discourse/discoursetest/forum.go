@@ -47,9 +47,10 @@ type Options struct {
 	APIKey, UserAPIKey string
 	// Staff lets a key fetch deleted and hidden posts by id.
 	Staff bool
-	// ListOnly gives the admin key the posts:list scope and no other.
-	ListOnly      bool
-	LoginRequired bool
+	// ReadOnly and ListOnly narrow the admin key's scope to GET requests, or to
+	// posts:list. The bus takes such a key for none.
+	ReadOnly, ListOnly bool
+	LoginRequired      bool
 	// RateLimits enforces Discourse's default limits.
 	RateLimits bool
 	// Terse makes posts a fifth of their real size, for long tests.
@@ -103,7 +104,7 @@ type row struct {
 	version, category    uint16
 	state                State
 	flaw                 Flaw
-	backdated            bool
+	retimed              bool
 }
 
 type entry struct {
@@ -121,12 +122,14 @@ type Forum struct {
 	rand   *rand.Rand
 	rows   []row // by id; private messages have none
 	lastID int64
-	log    []entry
-	bus    bus
-	faults faults
-	limits limits
-	cache  map[string]cached
-	counts Counts
+	// retimed lists the posts whose creation time is out of step with their id.
+	retimed []int64
+	log     []entry
+	bus     bus
+	faults  faults
+	limits  limits
+	cache   map[string]cached
+	counts  Counts
 	// scratch is where a page is rendered.
 	scratch []byte
 }

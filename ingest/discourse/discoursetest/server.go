@@ -168,19 +168,20 @@ func (f *Forum) page(before int64, member bool) reply {
 	if f.opts.Release == V32 {
 		bottom = top - pageSize + 1
 	}
-	var rows, backdated []row
+	byTime := f.opts.Release != Current
+	var rows []row
 	end, _ := f.search(top + 1)
 	for i := end - 1; i >= 0 && f.rows[i].id >= bottom && len(rows) < pageSize; i-- {
-		switch r := f.rows[i]; {
-		case !f.listed(r, member):
-		case r.backdated && f.opts.Release != Current:
-			backdated = append(backdated, r)
-		default:
+		if r := f.rows[i]; f.listed(r, member) && (!byTime || !r.retimed) {
 			rows = append(rows, r)
 		}
 	}
-	if f.opts.Release != Current {
-		rows = append(rows, backdated...)
+	if byTime {
+		for _, id := range f.retimed {
+			if i, _ := f.search(id); id >= bottom && id <= top && f.listed(f.rows[i], member) {
+				rows = append(rows, f.rows[i])
+			}
+		}
 		slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.created, a.created) })
 	}
 	body := append(f.scratch[:0], `{"latest_posts":[`...)

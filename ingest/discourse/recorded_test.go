@@ -1,0 +1,130 @@
+package discourse
+
+import (
+	"bytes"
+	stdjson "encoding/json"
+	"flag"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"testing"
+	"time"
+
+	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/schema"
+)
+
+var recorded = flag.String("recorded", "", "a directory of real replies to check as well: posts_*.json and message-bus/*.response")
+
+// recordings returns the files that match in the directory of real replies, if one was given.
+func recordings(t *testing.T, pattern string) map[string][]byte {
+	t.Helper()
+	files := map[string][]byte{}
+	if *recorded == "" {
+		return files
+	}
+	names, err := filepath.Glob(filepath.Join(*recorded, pattern))
+	if len(names) == 0 {
+		t.Fatalf("no %s in %s: %v", pattern, *recorded, err)
+	}
+	for _, name := range names {
+		if files[filepath.Base(name)], err = os.ReadFile(name); err != nil {
+			t.Fatal(err)
+		}
+	}
+	return files
+}
+
+// The expected fields come from another JSON decoder.
+func TestPostsComeOutWithTheirFields(t *testing.T) {
+	t.Parallel()
+	pages, simulated := recordings(t, "posts_*.json"), httptest.NewRecorder()
+	sim.New(sim.Options{History: 5}).ServeHTTP(simulated, httptest.NewRequest(http.MethodGet, "/posts.json", nil))
+	pages["simulated"] = simulated.Body.Bytes()
+	for name, body := range pages {
+		var reply struct {
+			Posts []stdjson.RawMessage `json:"latest_posts"`
+		}
+		if err := stdjson.Unmarshal(body, &reply); err != nil {
+			t.Fatal(err)
+		}
+		slices.Reverse(reply.Posts)
+		page, err := parsePage(bytes.NewReader(body), 0)
+		if err != nil || len(page.posts) != len(reply.Posts) {
+			t.Fatalf("%s: %d posts, %v", name, len(page.posts), err)
+		}
+		for i, original := range reply.Posts {
+			record := testNormaliser.record(&page.posts[i], created, 0, time.Time{})
+			if got, want := decode[schema.Post](t, record.AppendJSON(nil)), expected(t, original); !reflect.DeepEqual(got, want) {
+				t.Errorf("%s:\n got %+v\nwant %+v", name, got, want)
+			}
+		}
+		t.Logf("%s: %d posts", name, len(reply.Posts))
+	}
+}
+
+func expected(t *testing.T, original []byte) (r schema.Post) {
+	var p struct {
+		ID                  stdjson.Number
+		Name, Username, Raw string
+		Version             int
+		User                stdjson.Number `json:"user_id"`
+		Topic               stdjson.Number `json:"topic_id"`
+		Category            stdjson.Number `json:"category_id"`
+		Title               string         `json:"topic_title"`
+		Slug                string         `json:"topic_slug"`
+		Number              int            `json:"post_number"`
+		Created             time.Time      `json:"created_at"`
+	}
+	if err := stdjson.Unmarshal(original, &p); err != nil {
+		t.Fatal(err)
+	}
+	id, d := p.ID.String(), &r.Data
+	r.Envelope = schema.Envelope{Source: "/discourse/meta", ID: id + ":create", Type: "discourse.post", Subject: id, Time: p.Created}
+	d.Op, d.First, d.Position, d.PostID, d.Text, d.Original = "create", true, id, id, p.Raw, original
+	d.Author = schema.Account{ID: p.User.String(), Handle: p.Username, Name: p.Name}
+	d.Topic, d.CategoryID = schema.Topic{ID: p.Topic.String(), Title: p.Title}, p.Category.String()
+	d.PostNumber, d.Version, d.URL = p.Number, p.Version, fmt.Sprintf("https://forum.test/t/%s/%s/%d", p.Slug, p.Topic, p.Number)
+	return r
+}
+
+func TestBusReplies(t *testing.T) {
+	t.Parallel()
+	const (
+		message = `{"message_id":5,"channel":"/latest","data":{"topic_id":1}}`
+		status  = `{"message_id":-1,"channel":"/__status","data":{"/latest":7}}`
+	)
+	replies := recordings(t, "message-bus/*.response")
+	for _, c := range []struct {
+		reply    string // or the name of a recording
+		from, to int64
+		messages int
+	}{
+		{"[]", 4, 4, 0},
+		{"[" + message + "]", 4, 5, 1},
+		{"[" + status + "]", 99, 7, 0},
+		{"[" + message + "," + status + "]", 4, 7, 1},
+		{"01-first-subscription-empty-channel.response", -1, 0, 0},
+		{"04-long-poll-dont-chunk-message.response", 4, 5, 1},
+		{"05-long-poll-dont-chunk-timeout.response", 5, 5, 0},
+		{"08-ahead-of-server-dont-chunk.response", 9999, 5, 0},
+		{"11-backlog-trimmed-silently.response", 1, 10, 5},
+		{"12-restricted-message-gives-status.response", 10, 12, 1},
+	} {
+		reply, ok := replies[c.reply]
+		if !ok {
+			reply = []byte(c.reply)
+		}
+		if start := bytes.IndexByte(reply, '['); start >= 0 {
+			to, messages, err := parseBus(reply[start:], c.from)
+			if to != c.to || messages != c.messages || err != nil {
+				t.Errorf("position %d after %d messages, %v; want %+v", to, messages, err, c)
+			}
+			t.Log(c.reply)
+		}
+	}
+}
