@@ -6,10 +6,13 @@ import (
 	"fmt"
 	"io"
 	"net/url"
+	"reflect"
 	"strings"
+	"time"
 
 	"github.com/alecthomas/kong"
 
+	"github.com/feedgate/feedgate/cmd/internal/config"
 	"github.com/feedgate/feedgate/ingest"
 )
 
@@ -35,6 +38,20 @@ type commands struct {
 	Version  versionCommand  `cmd:"" help:"Print the version."`
 }
 
+// durations makes a flag read a duration as the config file does.
+var durations = kong.TypeMapper(reflect.TypeFor[time.Duration](), kong.MapperFunc(func(c *kong.DecodeContext, target reflect.Value) error {
+	var text string
+	if err := c.Scan.PopValueInto("duration", &text); err != nil {
+		return err
+	}
+	d, err := config.ParseDuration(text)
+	if err == nil && d <= 0 {
+		return errors.New("is not above zero: write it as 30s or 1h, with no minus")
+	}
+	target.SetInt(int64(d))
+	return err
+}))
+
 func description() string {
 	return "Writes Discourse posts and X events, once and in order, to NATS JetStream.\n\n" + examples(
 		"feedgate demo",
@@ -59,7 +76,7 @@ func run(ctx context.Context, args []string, p process) int {
 		kong.Name("feedgate"), kong.Description(description()), kong.Vars{"version": versionLine()},
 		kong.Writers(p.stdout, p.stderr), kong.Exit(func(int) { answered = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
-		kong.BindFor(ctx),
+		kong.BindFor(ctx), durations,
 	)
 	if len(args) == 0 {
 		args = []string{"--help"}

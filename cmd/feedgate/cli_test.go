@@ -14,7 +14,8 @@ func TestUsageErrorsSuggestACommand(t *testing.T) {
 		"stauts":                          {`did you mean "status"?`, "`feedgate --help`"},
 		"run --confg a":                   {`did you mean "--config"?`, "`feedgate run --help`"},
 		"cursor set meta":                 {"<position>", "`feedgate cursor set --help`"},
-		"tail --since=-1h":                {"leave out the minus"},
+		"tail --since=-1h":                {"no minus"},
+		"rejected list --since 7":         {"--since: 7 has no unit"},
 		"tail --since 1h --all":           {"--since and --all"},
 		"run wss://a/?token=" + feedToken: {"`feedgate run --help`"},
 	} {
@@ -28,7 +29,7 @@ func TestExamples(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	newParser := func() *kong.Kong { return kong.Must(&commands{}) }
+	newParser := func() *kong.Kong { return kong.Must(&commands{}, durations) }
 	text := string(manual) + shell{t: t}.ok()
 	for _, command := range newParser().Model.Leaves(true) {
 		path := strings.Fields(command.Path())

@@ -37,7 +37,7 @@ func (s sourceArg) find(ctx context.Context, a *app, broker *publish.Broker) (pu
 	if err != nil {
 		return publish.SourceInfo{}, err
 	}
-	all := reconcile(stored, a.config.Sources())
+	all := reconcile(stored, a.config)
 	i := slices.IndexFunc(all, func(info publish.SourceInfo) bool { return info.Name == s.Name })
 	if i < 0 {
 		return publish.SourceInfo{}, fmt.Errorf("no source is named %q: `feedgate status` lists them", s.Name)

@@ -95,7 +95,7 @@ func (c *rejectedListCommand) each(ctx context.Context, a *app, broker *publish.
 	for _, kind := range schema.Kinds() {
 		query := publish.Query{Subject: kind.RejectedType()}
 		if c.Since != 0 {
-			query.Since = time.Now().Add(-c.Since.Abs())
+			query.Since = time.Now().Add(-c.Since)
 		}
 		err := broker.Read(ctx, query, func(m publish.Message) error {
 			r := decodeRejected(m)

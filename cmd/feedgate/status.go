@@ -20,7 +20,7 @@ import (
 const (
 	// notStarted: it is in the config, and has no checkpoint.
 	notStarted ingest.Phase = "not started"
-	// noOwner: it is in the config, and no gateway runs it.
+	// noOwner: no gateway runs it, and it is in the config, if there is one.
 	noOwner ingest.Phase = "no owner"
 	// unclaimed: it has a checkpoint, and is not in the config.
 	unclaimed ingest.Phase = "unclaimed"
@@ -79,7 +79,7 @@ func (c *statusCommand) show(ctx context.Context, a *app, broker *publish.Broker
 	if err != nil {
 		return err
 	}
-	report := statusReport{broker.URL(), reconcile(sources, a.config.Sources()), append([]publish.StreamInfo{}, streams...)}
+	report := statusReport{broker.URL(), reconcile(sources, a.config), append([]publish.StreamInfo{}, streams...)}
 	if c.JSON {
 		return a.printJSON(report)
 	}
@@ -96,16 +96,17 @@ func (c *statusCommand) clear(a *app) {
 
 // reconcile adds the configured sources that the broker has never seen, and
 // gives a state to those with no owner.
-func reconcile(stored []publish.SourceInfo, configured []config.Source) []publish.SourceInfo {
+func reconcile(stored []publish.SourceInfo, c *config.Config) []publish.SourceInfo {
 	missing := map[string]config.Source{}
-	for _, s := range configured {
+	for _, s := range c.Sources() {
 		missing[s.Name] = s
 	}
+	noConfig := c.File == "" && len(missing) == 0
 	all := []publish.SourceInfo{}
 	for _, s := range stored {
 		switch _, claimed := missing[s.Name]; {
 		case s.Owner != "":
-		case claimed:
+		case claimed || noConfig:
 			s.State = noOwner
 		default:
 			s.State = unclaimed

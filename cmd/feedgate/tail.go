@@ -3,7 +3,6 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"time"
 
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
@@ -24,13 +23,6 @@ func (*tailCommand) Help() string {
 		"feedgate tail discourse.post --since 1h",
 		"feedgate tail 'x.>' --all --no-follow --json > x.jsonl",
 	)
-}
-
-func (c *tailCommand) Validate() error {
-	if c.Since < 0 {
-		return errors.New("--since counts back from now: leave out the minus")
-	}
-	return nil
 }
 
 func (c *tailCommand) Run(ctx context.Context, a *app) error {

@@ -43,6 +43,7 @@ func TestStatus(t *testing.T) {
 	if got := s.states("--config", renamed); !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}
+	contains(t, shell{t, map[string]string{"NATS_URL": server.URL}}.ok("status"), "main x no owner", "meta discourse no owner")
 }
 
 func TestTail(t *testing.T) {
@@ -73,7 +74,7 @@ func TestTail(t *testing.T) {
 	if got := decode[schema.XEvent](t, scripts.stdout.String()).Data.Text; got != text {
 		t.Errorf("the text is %q", got)
 	}
-	for since, want := range map[string]int{"1h": 2, "1ns": 0} {
+	for since, want := range map[string]int{"1h": 2, "7d": 2, "1ns": 0} {
 		if got := s.ok("tail", "x.tweet.*", "--since", since, "--no-follow"); strings.Count(got, "\n") != want {
 			t.Errorf("--since %s printed:\n%s", since, got)
 		}

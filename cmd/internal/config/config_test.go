@@ -64,7 +64,7 @@ nats:
   replicas: ${REPLICAS}
   duplicate_window: 1s
   max_age: 0
-  max_bytes: 1073741824
+  max_bytes: 1GiB
   prefix: staging
 embedded: {listen: "127.0.0.1:4223", data_dir: ./data}
 http: ":9000"
@@ -87,7 +87,7 @@ x:
     token_query: key
     idle_timeout: 5s
     replay_limit: 100
-    retention: 48h
+    retention: 2d
     fields: {id: event.id}
 `)
 	got := mustLoad(t, env{"REPLICAS": "3", "LEASE": "2", "BACKFILL": "true", "TOKEN": "${LEASE}"}.input(file))

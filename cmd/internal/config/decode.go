@@ -147,6 +147,7 @@ func (f *file) follow(key string, n *yaml.Node) *yaml.Node {
 
 const (
 	nodeCost    = 64
+	fileCost    = 8 << 10
 	maxExpanded = 16 * maxFile
 )
 
@@ -157,7 +158,7 @@ func (f *file) afford(key string, size int) bool {
 	}
 	if f.spent += nodeCost + size; f.spent > maxExpanded {
 		f.problems = nil
-		f.fail(key, "the file is too large once its aliases are expanded: use fewer, and none that contains itself")
+		f.fail(key, "the config is too large, with its aliases expanded and the files that it names: use fewer, and no alias that contains itself")
 	}
 	return f.spent <= maxExpanded
 }

@@ -52,8 +52,10 @@ var mistakes = [][2]string{
 	{"lease: ${SECRET}", "f.yaml:1: lease: is not a duration"},
 	{"lease: ${EMPTY}", "f.yaml:1: lease: is not a duration"},
 	{"lease: 10ms", "f.yaml:1: lease: is 10ms: use 1s or more"},
-	{"nats: {max_age: 7d}", "f.yaml:1: nats.max_age: *168h"},
-	{"nats: {max_bytes: 10GB}", "f.yaml:1: nats.max_bytes: is not a whole number"},
+	{"nats: {max_age: 7 days}", "f.yaml:1: nats.max_age: *7d"},
+	{"nats: {max_bytes: '1,5GB'}", "f.yaml:1: nats.max_bytes: is not a size"},
+	{"nats: {max_bytes: 9999999TB}", "f.yaml:1: nats.max_bytes: is not a size"},
+	{"nats: {replicas: three}", "f.yaml:1: nats.replicas: is not a whole number"},
 	{forum + "    requests_per_minute: NaN", "f.yaml:4: discourse[0].requests_per_minute: is not a number"},
 	{forum + "    backfill: ${SECRET}", "f.yaml:4: discourse[0].backfill: write true"},
 	{"http: 9464", "f.yaml:1: http: *a host and a port"},
@@ -65,6 +67,9 @@ var mistakes = [][2]string{
 
 	{feed + "    token: ${UNSET}", "f.yaml:4: x[0].token: the environment variable UNSET is not set"},
 	{feed + "    token: ${A:-" + secret + "}", "f.yaml:4: x[0].token: has a ${ that is not ${NAME}"},
+	{feed + "    token: $X_TOKEN", "f.yaml:4: x[0].token: *write ${NAME}"},
+	{feed + "    token: “" + secret + "”", "f.yaml:4: x[0].token: is in curly quotes"},
+	{"nats: {creds: .}", "f.yaml:1: nats.creds: names a directory"},
 	{feed + "    token: ${EMPTY}", "f.yaml:4: x[0].token: is empty"},
 	{forum + "    api_key:", "f.yaml:4: discourse[0].api_key: is empty"},
 	{forum + `    user_api_key: ""`, "f.yaml:4: discourse[0].user_api_key: is empty"},
@@ -86,6 +91,7 @@ var mistakes = [][2]string{
 
 func TestMistakes(t *testing.T) {
 	t.Chdir(t.TempDir())
+	write(t, ".", "large", strings.Repeat("a", maxFile))
 	write(t, ".", "blank", "\r\n")
 	write(t, ".", "two-lines", secret+"\n"+secret+"\n")
 
@@ -94,7 +100,8 @@ func TestMistakes(t *testing.T) {
 		bomb += fmt.Sprintf("  - &a%d {<<: [*a%[2]d, *a%[2]d, *a%[2]d]}\n", i+1, i)
 	}
 	large := [][2]string{
-		{bomb, "f.yaml:*too large once its aliases are expanded"},
+		{bomb, "f.yaml:*too large, with its aliases expanded"},
+		{"x:\n- &a {ca: large}\n" + strings.Repeat("- *a\n", 100), "f.yaml:2: x[*].ca: *too large*the files that it names"},
 		{forum + strings.Repeat("#\n", maxFile), "read the config file: f.yaml is over 1.0 MiB"},
 		{"x: " + strings.Repeat("[", maxFile/2), "f.yaml:1: not valid YAML*depth"},
 	}

@@ -4,9 +4,7 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"net/url"
-	"reflect"
 	"regexp"
-	"slices"
 	"strings"
 
 	"github.com/feedgate/feedgate/ingest"
@@ -25,35 +23,33 @@ type Source struct {
 	key string // such as "discourse[0]"
 }
 
-// settings is a source package's Config: a struct with these methods, and the
-// string fields Name and UserAgent.
+// settings is a source package's Config.
 type settings interface {
 	Validate() error
 	Secrets() []string
 }
 
 // Sources lists the sources of every kind. A new kind is a field of [Config]
-// and a line here.
-func (c *Config) Sources() []Source {
-	return slices.Concat(
-		wire(schema.KindDiscourse, c.Discourse, discourse.New, c.UserAgent),
-		wire(schema.KindX, c.X, x.New, c.UserAgent),
-	)
-}
-
-func wire[C settings, S ingest.Source](kind schema.Kind, list []C, build func(C, *ingest.Monitor) (S, error), userAgent string) []Source {
-	var sources []Source
-	for i, c := range list {
-		fields := reflect.ValueOf(&c).Elem()
-		fields.FieldByName("UserAgent").SetString(userAgent)
-		sources = append(sources, Source{
-			Origin:   ingest.Origin{Kind: kind, Name: fields.FieldByName("Name").String()},
-			settings: c,
-			New:      func(m *ingest.Monitor) (ingest.Source, error) { return build(c, m) },
-			key:      item(string(kind), i),
-		})
+// and a loop here.
+func (c *Config) Sources() (sources []Source) {
+	for i, forum := range c.Discourse {
+		forum.UserAgent = c.UserAgent
+		sources = append(sources, wire(schema.KindDiscourse, i, forum.Name, forum, discourse.New))
+	}
+	for i, feed := range c.X {
+		feed.UserAgent = c.UserAgent
+		sources = append(sources, wire(schema.KindX, i, feed.Name, feed, x.New))
 	}
 	return sources
+}
+
+func wire[C settings, S ingest.Source](kind schema.Kind, i int, name string, c C, build func(C, *ingest.Monitor) (S, error)) Source {
+	return Source{
+		Origin:   ingest.Origin{Kind: kind, Name: name},
+		settings: c,
+		New:      func(m *ingest.Monitor) (ingest.Source, error) { return build(c, m) },
+		key:      item(string(kind), i),
+	}
 }
 
 // Source finds a source by its name.

@@ -17,6 +17,8 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/dustin/go-humanize"
+	"github.com/prometheus/common/model"
 	"go.yaml.in/yaml/v4"
 	textunicode "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
@@ -37,27 +39,38 @@ func (f *file) scalar(key string, n *yaml.Node, v reflect.Value) {
 		f.fail(key, "takes one value, not a list or a mapping: quote a value that starts with [ or {")
 		return
 	}
-	name := key[strings.LastIndex(key, ".")+1:]
-	text, err := f.text(name, n)
+	text, err := f.text(key, n)
 	switch {
 	case err != nil:
 	case text == "" && isNull(n) && !strings.HasSuffix(key, "]"): // a key with no value keeps its default
 	case f.afford(key, len(text)):
-		err = parse(text, v)
+		err = parse(key, text, v)
 	}
 	if err != nil {
 		f.fail(key, "%v", err)
 	}
 }
 
-// text returns the value of the key with this name: expanded, and with a path
-// resolved or a secret read.
-func (f *file) text(name string, n *yaml.Node) (text string, err error) {
-	if !isNull(n) {
+// These would pass for a secret, and fail only at the upstream.
+var (
+	curlyQuoted  = regexp.MustCompile(`^[“”„‘’]`)
+	bareVariable = regexp.MustCompile(`^\$[A-Z_][A-Z0-9_]*$`)
+)
+
+// text returns the value of key: expanded, and with a path resolved or a secret read.
+func (f *file) text(key string, n *yaml.Node) (text string, err error) {
+	switch unquoted := n.Style == 0; {
+	case isNull(n):
+	case unquoted && curlyQuoted.MatchString(n.Value):
+		return "", errors.New("is in curly quotes: type straight ones, or none")
+	case unquoted && bareVariable.MatchString(n.Value):
+		return "", errors.New("looks like a variable without its braces: write ${NAME}, or quote a value that starts with $")
+	default:
 		if text, err = f.expand(n.Value); err != nil {
 			return "", err
 		}
 	}
+	name := key[strings.LastIndex(key, ".")+1:]
 	switch secret, fromFile := strings.CutSuffix(name, "_file"); {
 	case name == "url" && text == n.Value && text == "": // written empty on purpose, or reported as missing
 		return "", nil
@@ -68,7 +81,7 @@ func (f *file) text(name string, n *yaml.Node) (text string, err error) {
 	case name == "data_dir":
 		return f.resolve(text), nil
 	case slices.Contains([]string{"ca", "cert", "key", "creds", "nkey"}, name):
-		return f.credentialFile(name, f.resolve(text))
+		return f.credentialFile(key, f.resolve(text))
 	}
 	return text, nil
 }
@@ -122,11 +135,13 @@ func (f *file) secret(text string, fromFile bool) (string, error) {
 	return text, nil
 }
 
-func (f *file) credentialFile(name, path string) (string, error) {
-	if _, err := os.Stat(path); err != nil {
+func (f *file) credentialFile(key, path string) (string, error) {
+	switch info, err := os.Stat(path); {
+	case err != nil:
 		return "", f.unreadable(err)
-	}
-	if name == "ca" {
+	case !info.Mode().IsRegular():
+		return "", errors.New("names a directory or a device: give the path of the file itself")
+	case f.afford(key, fileCost+int(min(info.Size(), maxExpanded))) && strings.HasSuffix(key, ".ca"):
 		_, err := ingest.TLSConfig(path)
 		if e, ok := errors.AsType[*ingest.KeyError](err); ok {
 			return "", errors.New(e.Problem)
@@ -147,15 +162,18 @@ func (f *file) unreadable(err error) error {
 
 // parse sets v from text. Its errors quote nothing but a number, since a
 // variable or a slip of the indentation can put a secret anywhere.
-func parse(text string, v reflect.Value) error {
+func parse(key, text string, v reflect.Value) (err error) {
 	if v.Kind() == reflect.String {
 		v.SetString(text)
 		return nil
 	}
-	text = strings.TrimSpace(text)
+	if text = strings.TrimSpace(text); key == "nats.max_bytes" {
+		return parseSize(text, v)
+	}
 	switch target := v.Addr().Interface().(type) {
 	case *time.Duration:
-		return parseDuration(text, target)
+		*target, err = ParseDuration(text)
+		return err
 	case *slog.Level:
 		if target.UnmarshalText([]byte(text)) != nil {
 			return errors.New("is not a level: use debug, info, warn or error")
@@ -184,12 +202,28 @@ func parse(text string, v reflect.Value) error {
 
 var bareNumber = regexp.MustCompile(`^[0-9]{1,7}(\.[0-9]{1,3})?$`)
 
-func parseDuration(text string, d *time.Duration) (err error) {
-	switch *d, err = time.ParseDuration(text); {
-	case err == nil:
-		return nil
-	case bareNumber.MatchString(text):
-		return fmt.Errorf("%s has no unit: write %[1]ss, %[1]sm or %[1]sh", text)
+// ParseDuration reads Go's durations, and Prometheus's, which have days and weeks.
+func ParseDuration(text string) (time.Duration, error) {
+	if d, err := time.ParseDuration(text); err == nil {
+		return d, nil
 	}
-	return errors.New("is not a duration: write it as 30s, 10m or 1h30m; the largest unit is h, so a week is 168h")
+	if d, err := model.ParseDuration(text); err == nil {
+		return time.Duration(d), nil
+	}
+	if bareNumber.MatchString(text) {
+		return 0, fmt.Errorf("%s has no unit: write %[1]ss, %[1]sm or %[1]sh", text)
+	}
+	return 0, errors.New("is not a duration: write it as 30s, 10m, 1h30m or 7d")
+}
+
+// A comma is refused, since it is a decimal point to some and a separator to others.
+var sizePattern = regexp.MustCompile(`^[0-9]+(\.[0-9]+)? ?([kKMGT]i?B)?$`)
+
+func parseSize(text string, v reflect.Value) error {
+	size, err := humanize.ParseBytes(text)
+	if err != nil || size > math.MaxInt64 || !sizePattern.MatchString(text) {
+		return errors.New("is not a size: write it in bytes, or as 500MB or 20GiB; 0 is no limit")
+	}
+	v.SetInt(int64(size))
+	return nil
 }
