@@ -74,4 +74,5 @@ func TestImage(t *testing.T) {
 	gateway.stop()
 
 	mustContain(t, s.do("run", container, "--", "feedgate", "check"), "data in /data")
+	start(t, s.command("run", container, "--", "feedgate", "demo", "--listen", "127.0.0.1:0")).await(t, `discourse\.post `)
 }

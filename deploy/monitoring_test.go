@@ -40,13 +40,15 @@ func TestEachAlertHasARunbookAndACase(t *testing.T) {
 	}
 }
 
-// startDemo returns the demo's HTTP address.
-func startDemo(t *testing.T) string {
-	return start(t, feedgate(t, nil, "demo", "--http", "127.0.0.1:0", "--listen", "127.0.0.1:0")).await(t, `http://(\S+)/metrics`)
+func startDemo(t *testing.T) daemon {
+	return start(t, feedgate(t, nil, "demo", "--http", "127.0.0.1:0", "--listen", "127.0.0.1:0"))
 }
 
+// metricsAddress finds the demo's HTTP address in its output.
+const metricsAddress = `http://(\S+)/metrics`
+
 func TestMetricsAreThoseThatTheDocsAndRulesName(t *testing.T) {
-	metrics := awaitPage(t, "http://"+startDemo(t)+"/metrics", "feedgate_backfill_progress_ratio{", "feedgate_consumer_pending_messages{")
+	metrics := awaitPage(t, "http://"+startDemo(t).await(t, metricsAddress)+"/metrics", "feedgate_backfill_progress_ratio{", "feedgate_consumer_pending_messages{")
 	exported := matches(`# TYPE feedgate_(\w+)`, metrics)
 	if listed := matches("\n\\| `(\\w+)` \\| (?:counter|gauge|histogram) ", read(t, "../docs/operations.md")); !slices.Equal(listed, exported) {
 		t.Errorf("the docs list\n%v\nand the gateway exports\n%v", listed, exported)
@@ -67,7 +69,7 @@ func TestEveryDashboardQueryReturnsData(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	config := strings.NewReplacer("15s", "1s", "feedgate:9464", startDemo(t), "alerts.yaml", rules).Replace(read(t, "compose/prometheus.yaml"))
+	config := strings.NewReplacer("15s", "1s", "feedgate:9464", startDemo(t).await(t, metricsAddress), "alerts.yaml", rules).Replace(read(t, "compose/prometheus.yaml"))
 	cmd.Args = append(cmd.Args, "--config.file", write(t, "prometheus.yaml", config))
 	api := "http://" + start(t, cmd).await(t, `msg="Listening on".* address=(\S+)`) + "/api/v1/"
 

@@ -126,6 +126,14 @@ func TestEveryCommandWorksUnderTheShippedPermissionsOverTLS(t *testing.T) {
 	s.consume(t, "X", 101)
 	s.consume(t, "DISCOURSE", 120)
 
+	stream, err := s.connect(t, "subscriber").Stream(t.Context(), "X")
+	if err != nil {
+		t.Fatal(err)
+	}
+	if names := stream.ConsumerNames(t.Context()); <-names.Name() != "indexer" {
+		t.Errorf("a subscriber cannot list the consumers: %v", names.Err())
+	}
+
 	mustContain(t, command("status"), "meta", "main", "indexer")
 	mustContain(t, command("cursor", "show", "main"), "main")
 	mustContain(t, command("rejected", "list"), "x:101")

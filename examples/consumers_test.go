@@ -54,17 +54,20 @@ func fiveGetEveryRecordWhileOneIsKilled(t *testing.T, program string, args ...st
 	}
 	got := make([][]string, len(consumers))
 
-	feed.Publish(500)
+	feed.PublishRaw(func(sid string) xtest.Raw {
+		return xtest.Raw{Head: fmt.Appendf(nil, `{"id":"odd","sid":%q,"type":"tweet.create","data":{"text":"\u001b\u009b\u202e"}}`, sid)}
+	})
+	feed.Publish(100)
 	got[0] = consumers[0].readUntil(feed.Log()[50].RecordID())
 	if err := consumers[0].cmd.Process.Kill(); err != nil {
 		t.Fatal(err)
 	}
 	got[0] = append(got[0], consumers[0].readUntil("its end")...)
-	feed.Publish(500)
+	feed.Publish(100)
 	consumers[0] = start("service-0")
 
-	var want []string
-	for _, event := range feed.Log() {
+	want := []string{"odd:create"}
+	for _, event := range feed.Log()[1:] {
 		want = append(want, event.RecordID())
 	}
 	var reading sync.WaitGroup
@@ -106,6 +109,7 @@ func startGateway(ctx context.Context, t *testing.T) (feed *xtest.Feed, natsURL 
 }
 
 type consumer struct {
+	t     *testing.T
 	cmd   *exec.Cmd
 	lines *bufio.Scanner
 }
@@ -120,12 +124,15 @@ func startConsumer(t *testing.T, cmd *exec.Cmd) consumer {
 		t.Fatal(err)
 	}
 	t.Cleanup(func() { _ = cmd.Wait() }) // it was killed
-	return consumer{cmd, bufio.NewScanner(out)}
+	return consumer{t, cmd, bufio.NewScanner(out)}
 }
 
 // readUntil returns the ids that the consumer prints, up to last or its end.
 func (c consumer) readUntil(last string) (ids []string) {
 	for c.lines.Scan() {
+		if strings.ContainsAny(c.lines.Text(), "\x1b\u009b\u202e") {
+			c.t.Errorf("a control character was printed: %q", c.lines.Text())
+		}
 		id, _ := strconv.Unquote(strings.Fields(c.lines.Text())[1]) // a bad one fails the comparison
 		if ids = append(ids, id); id == last {
 			break

@@ -35,6 +35,12 @@ for await (const msg of await consumer.consume()) {
 // handle is where a service does its work. It may see a record twice.
 function handle({ type, id, data }) {
   const summary = data.reason ?? data.text ?? ""; // only notices have a reason
-  const line = `${type} ${JSON.stringify(id)} ${JSON.stringify(summary)}\n`;
+  const line = `${type} ${quote(id)} ${quote(summary)}\n`;
   return new Promise((done, fail) => process.stdout.write(line, (err) => (err ? fail(err) : done())));
+}
+
+// quote makes strangers' text safe for a terminal. JSON alone lets some control characters through.
+function quote(text) {
+  const escape = (c) => `\\u${c.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  return JSON.stringify(text).replace(/[\p{Cc}\p{Bidi_Control}]/gu, escape);
 }

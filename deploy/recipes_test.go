@@ -1,0 +1,37 @@
+package deploy_test
+
+import (
+	"os/exec"
+	"strings"
+	"testing"
+)
+
+// The manual's nats commands are run as they are written, on the demo.
+func TestRecipesForTheNATSCLI(t *testing.T) {
+	if _, err := exec.LookPath("nats"); err != nil {
+		t.Skip(err)
+	}
+	demo := startDemo(t)
+	env := []string{"NATS_URL=" + demo.await(t, `--server (\S+)`)}
+	demo.await(t, `discourse\.post +30 `)
+	demo.await(t, ` ev3 `)
+	shell := func(script string) string {
+		cmd := exec.Command("bash", "-eo", "pipefail", "-c", script)
+		cmd.Env = append(append(cmd.Environ(), "XDG_CONFIG_HOME="+t.TempDir()), env...)
+		return output(t, cmd)
+	}
+	shell("nats consumer add X indexer --pull --defaults")
+
+	var printed string
+	for _, script := range matches("(?s)```sh\n(nats .*?)```", read(t, "../docs/consuming.md")) {
+		printed += shell(script)
+	}
+	mustContain(t, printed, `"id":"ev3:create"`)
+	if status := output(t, feedgate(t, env, "status")); strings.Contains(status, "indexer") || !strings.Contains(status, "archive") {
+		t.Errorf("want the consumer archive, and no indexer, in:\n%s", status)
+	}
+	posts := output(t, feedgate(t, env, "tail", "discourse.>", "--no-follow", "--json"))
+	if err := contains(posts, `"subject":"2"`, `"subject":"30"`); err != nil || strings.Contains(posts, `"subject":"3"`) {
+		t.Errorf("want post 3 erased, and no other: %v", err)
+	}
+}
