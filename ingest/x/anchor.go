@@ -83,7 +83,7 @@ func (s *session) passOver(held []heldFrame) {
 func (s *session) skip() {
 	p := &s.page
 	p.frames, p.spent, p.idle = p.frames+1, p.spent+1, 0
-	s.duplicates++
+	s.monitor.Duplicates(1)
 }
 
 // giveUpAnchor takes the held frames as new.

@@ -2,11 +2,11 @@ package x
 
 import "sync"
 
-// The queue holds one batch while the one before it is being stored.
+// The queue holds one batch while the one before it is being normalised.
 const (
-	maxBatchFrames = 2000
-	maxBatchBytes  = 2 << 20
-	// A frame above bigFrame is not copied: the reader waits until it is stored.
+	maxBatchFrames = 500
+	maxBatchBytes  = 128 << 10
+	// A frame above bigFrame is not copied: the reader waits until it is released.
 	bigFrame = 1 << 20
 )
 

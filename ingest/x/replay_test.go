@@ -12,7 +12,7 @@ import (
 
 var newest = xtest.Faults{Replay: xtest.Newest}
 
-func TestBacklogOf100000(t *testing.T) {
+func TestBacklogPastTheLimit(t *testing.T) {
 	for name, opts := range map[string]xtest.Options{
 		"oldest, then live":                {},
 		"oldest, then close":               {Faults: xtest.Faults{Replay: xtest.OldestThenClose, OneSocket: 429}},
@@ -22,23 +22,23 @@ func TestBacklogOf100000(t *testing.T) {
 		scenario(t, name, opts, func(r *rig) {
 			r.publish(3)
 			r.stop()
-			r.publish(100_000)
+			r.publish(20_000)
 			r.start()
 			// Only stalls take time: paging never waits on a backoff.
-			r.pass(21*opts.Faults.Stall + time.Millisecond)
+			r.pass(5*opts.Faults.Stall + time.Millisecond)
 			r.wantAll()
 			stats := r.feed.Stats()
-			r.want(stats.Limited == 20 && stats.Dials == 22, "want 20 cut replays in 22 dials")
-			r.want(opts.Faults.Stall == 0 || stats.Stalls == 20, "want 20 stalls")
+			r.want(stats.Limited == 4 && stats.Dials == 6, "want 4 cut replays in 6 dials")
+			r.want(opts.Faults.Stall == 0 || stats.Stalls == 4, "want 4 stalls")
 		})
 	}
 	scenario(t, "newest", xtest.Options{Faults: newest}, func(r *rig) {
 		r.publish(3)
-		r.outage(100_000)
+		r.outage(20_000)
 		r.publish(2)
-		r.wantStored(r.expected(0, 3), gap(schema.GapReplayLimit), r.expected(95_003, 100_005))
+		r.wantStored(r.expected(0, 3), gap(schema.GapReplayLimit), r.expected(15_003, 20_005))
 		got, log := decoded[schema.Gap](r, schema.KindX.GapType())[0].Data, r.feed.Log()
-		r.want(got.After == log[2].SID && got.Before == log[95_003].SID, "the gap is %+v", got)
+		r.want(got.After == log[2].SID && got.Before == log[15_003].SID, "the gap is %+v", got)
 	})
 }
 

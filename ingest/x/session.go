@@ -24,25 +24,19 @@ var errPageFull = errors.New("the replay limit is reached")
 // A session is one Run: from a recovery, through any number of sockets.
 type session struct {
 	*Source
-	log        ingest.Log
+	out        outbox
+	limits     ingest.Limits
 	state      *state
 	normaliser *normaliser
 	health     health
 	page       page
 	pace       pace
-
-	// The next Append, with the bodies of its events.
-	records    []ingest.Record
-	bodies     []byte
-	duplicates int
 	saved      bool
-	// err is the log's first failure, which ends the session.
-	err error
 }
 
 func newSession(s *Source, log ingest.Log, state *state) *session {
 	return &session{
-		Source: s, log: log, state: state, normaliser: s.newNormaliser(log.Limits().MaxRecord),
+		Source: s, out: outbox{log: log}, limits: log.Limits(), state: state, normaliser: s.newNormaliser(log.Limits().MaxRecord),
 		health: health{monitor: s.monitor, complaints: rate.Sometimes{First: 3, Interval: 10 * time.Second}},
 	}
 }
@@ -56,14 +50,14 @@ func (s *session) run(ctx context.Context) error {
 			err = s.read(ctx, sock)
 			retry.connected(s.page.moved || time.Since(sock.opened) > steady)
 		}
-		if full = errors.Is(err, errPageFull); full && s.err == nil && ctx.Err() == nil {
+		if full = errors.Is(err, errPageFull); full && s.out.err == nil && ctx.Err() == nil {
 			continue
 		}
 		if s.unsaved(time.Nanosecond) {
 			s.save()
 		}
-		if s.err != nil || ctx.Err() != nil {
-			return s.err
+		if s.out.err != nil || ctx.Err() != nil {
+			return s.out.err
 		}
 		s.monitor.Down(err)
 		if ingest.Sleep(ctx, retry.after(err, cursor, s.monitor)) != nil {
@@ -75,6 +69,7 @@ func (s *session) run(ctx context.Context) error {
 // read stores a socket's frames until it ends or its page is full, and closes it.
 func (s *session) read(ctx context.Context, sock *socket) (end error) {
 	defer sock.close()
+	defer s.out.flush() // the next dial may take long
 	s.health.report()
 	// The first handshake is the source's start, and must be saved before any record.
 	resumed := !s.state.Synced.IsZero()
@@ -85,15 +80,19 @@ func (s *session) read(ctx context.Context, sock *socket) (end error) {
 		s.save()
 	}
 	s.begin(sock, resumed)
-	s.flush()
 	saves := time.NewTicker(s.config.beat(ingest.SaveInterval))
 	defer saves.Stop()
-	for end == nil && s.err == nil && ctx.Err() == nil {
+	for end == nil && ctx.Err() == nil {
+		if s.out.send(); s.out.err != nil {
+			break
+		}
 		select {
+		case err := <-s.out.landed:
+			s.out.land(err)
 		case <-sock.ready:
-			end = s.commit(sock, false)
+			end = s.take(sock, false)
 		case <-s.page.holdEnds:
-			end = s.commit(sock, true)
+			end = s.take(sock, true)
 		case <-saves.C:
 			if s.unsaved(s.config.beat(quietSave)) {
 				s.save()
@@ -102,16 +101,15 @@ func (s *session) read(ctx context.Context, sock *socket) (end error) {
 		}
 	}
 	if end == nil { // store what was read before the stop
-		end = s.commit(sock, false)
+		end = s.take(sock, false)
 	}
 	return end
 }
 
-// commit is the group commit: all that is waiting becomes one Append.
-func (s *session) commit(sock *socket, holdEnded bool) error {
+// take turns the frames that are waiting into records.
+func (s *session) take(sock *socket, holdEnded bool) error {
 	frames, end := sock.take()
 	defer sock.release()
-	defer s.flush()
 	if len(frames) > 0 {
 		s.monitor.Contact()
 	}
@@ -133,14 +131,12 @@ func (s *session) store(f frame, r *result, key uint64) {
 	e, st := &r.event, s.state
 	switch {
 	case st.Sought && st.recent.has(key), st.stale(e):
-		s.duplicates++
+		s.monitor.Duplicates(1)
 	case r.class == classRejected:
-		s.records = append(s.records, s.monitor.Origin.Rejected(e.ID, r.rejection, s.log.Limits()))
+		s.out.add(s.monitor.Origin.Rejected(e.ID, r.rejection, s.limits))
 	default:
 		e.Data.First = e.Data.Op == schema.OpCreate || !st.recent.has(subjectKey(e.Subject))
-		start := len(s.bodies)
-		s.bodies = e.AppendJSON(s.bodies)
-		s.records = append(s.records, ingest.Record{Type: e.Type, ID: e.ID, Body: s.bodies[start:], Time: e.Time})
+		s.out.addEvent(e)
 	}
 	st.pass(key, e.Subject, r.sid(), e.Time, f.received)
 	s.health.see(r)
@@ -149,20 +145,9 @@ func (s *session) store(f frame, r *result, key uint64) {
 // announce queues a gap record, unless the last one covers this gap too.
 func (s *session) announce(gap schema.GapData) {
 	if !s.state.InGap {
-		s.records = append(s.records, s.monitor.Origin.Gap("gap:"+rand.Text(), gap))
+		s.out.add(s.monitor.Origin.Gap("gap:"+rand.Text(), gap))
 	}
 	s.state.passGap(gap)
-}
-
-func (s *session) flush() {
-	if len(s.records) > 0 && s.err == nil {
-		s.err = s.log.Append(s.records)
-	}
-	if s.duplicates > 0 {
-		s.monitor.Duplicates(s.duplicates)
-	}
-	clear(s.records)
-	s.records, s.bodies, s.duplicates = s.records[:0], s.bodies[:0], 0
 }
 
 // unsaved reports a change to the state, or that much contact since the last save.
@@ -171,7 +156,7 @@ func (s *session) unsaved(contact time.Duration) bool {
 }
 
 func (s *session) save() {
-	if s.flush(); s.err == nil {
-		s.saved, s.err = true, s.state.save(s.log)
+	if s.out.flush(); s.out.err == nil {
+		s.saved, s.out.err = true, s.state.save(s.out.log)
 	}
 }

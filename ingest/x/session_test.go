@@ -102,7 +102,7 @@ func TestUnreadableCheckpointStops(t *testing.T) {
 	for want, c := range map[string]ingest.Checkpoint{
 		"newer feedgate": {State: json.RawMessage(`{"version":2,"last":7}`)},
 		"format 0":       {State: json.RawMessage(`{}`)},
-		"cursor reset":   {State: json.RawMessage(`{"version":1,"last":7}`)},
+		"corrupt":        {State: json.RawMessage(`{"version":1,"last":7}`)},
 		"part 3":         {State: json.RawMessage(`{"version":1}`), Parts: map[int64][]byte{3: {1, 2, 3}}},
 	} {
 		var stream ingesttest.Stream
@@ -218,13 +218,13 @@ func TestBackPressure(t *testing.T) {
 		r.outage(12_000)
 		r.pass(2 * time.Hour)
 		r.wantAll()
-		r.want(*largest == maxBatchFrames && r.feed.Stats().Dials == 4, "the largest Append had %d records", *largest)
+		r.want(*largest == maxAppendRecords && r.feed.Stats().Dials == 4, "the largest Append had %d records", *largest)
 	})
 	scenario(t, "the queue is bounded in bytes", xtest.Options{FrameSize: 50_000}, func(r *rig) {
 		largest := slow(r, func(int) time.Duration { return time.Second })
 		r.outage(150)
 		r.wantAll()
-		r.want(*largest > 1 && *largest <= maxBatchBytes/50_000+1, "the largest Append had %d records", *largest)
+		r.want(*largest > 1 && *largest <= maxAppendBytes/50_000+1, "the largest Append had %d records", *largest)
 	})
 	scenario(t, "a stop stores what was read", xtest.Options{}, func(r *rig) {
 		slow(r, func(int) time.Duration { return time.Second })

@@ -2,7 +2,7 @@
 // replayed from a cursor, up to a limit.
 //
 // A frame goes from socket.go through queue.go to session.go, which has
-// normalise.go turn it into a record and appends all that is waiting at once.
+// normalise.go turn it into a record. outbox.go appends all that is waiting at once.
 // replay.go decides where to dial from and when to dial again, and anchor.go
 // whether a replay follows on from the position or leaves a gap.
 // state.go is what survives a crash.

@@ -133,14 +133,14 @@ func (s *state) Load(c ingest.Checkpoint) error {
 	err := json.Unmarshal(c.State, &s.saved)
 	switch {
 	case s.Version > stateVersion:
-		return fmt.Errorf("the checkpoint has format %d, and this feedgate reads %d: run a newer feedgate", s.Version, stateVersion)
+		return fmt.Errorf("its state has format %d, from a newer feedgate, and this one reads %d", s.Version, stateVersion)
 	case err == nil && s.Version != stateVersion:
 		err = fmt.Errorf("it has format %d", s.Version)
 	case err == nil:
 		err = s.recent.load(c.Parts, s.Head)
 	}
 	if err != nil {
-		return fmt.Errorf("the checkpoint is unreadable (%w): restore it, or start afresh with `feedgate cursor reset`", err)
+		return fmt.Errorf("its state is corrupt: %w", err)
 	}
 	s.savedSynced = s.Synced
 	return nil
@@ -153,7 +153,7 @@ func (s *state) Apply(body []byte) error {
 		s.picker = newPicker([]string{"id", "type", "subject", "time", "data.position", "data.received_at", "data.reason", "data.after"})
 	}
 	if err := s.picker.pick(body); err != nil {
-		return fmt.Errorf("a stored record is unreadable (%w): delete it from the stream", err)
+		return err
 	}
 	get := func(i int) string { return text(s.picker.values[i]) }
 	key, stamp := frameKey(get(id), get(position)), parseTime(get(at))
