@@ -105,11 +105,12 @@ func (c *burst) ceiling(ctx context.Context, r *rig, t *table, record *jetstream
 	for i := range ids {
 		ids[i] = "/x/f0/ev" + strconv.Itoa(i) + ":create"
 	}
-	start := time.Now()
+	start, brokerBefore := time.Now(), r.brokerCPU()
 	if err := r.publishBare(ctx, record, ids); err != nil {
 		return fmt.Errorf("%s: %w", bare, err)
 	}
 	t.add(bare, colRate, float64(c.Events)/time.Since(start).Seconds())
+	t.add(bare, colBroker, float64((r.brokerCPU()-brokerBefore).Microseconds())/float64(c.Events))
 	return r.verify(ctx, "X", true, ids)
 }
 

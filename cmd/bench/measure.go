@@ -23,6 +23,7 @@ const (
 	colRate     = "records/s"
 	colLateRate = "in the last tenth"
 	colCPU      = "µs CPU/record"
+	colBroker   = "the broker's"
 	colMemory   = "peak MiB"
 	colSeconds  = "seconds"
 )
@@ -91,7 +92,7 @@ func (b *bench) repeat(round func(*table) error) (*table, error) {
 // load times from begin until the stream has n records, and what that cost the
 // process that begin returns.
 func (r *rig) load(ctx context.Context, t *table, row, stream string, n int, begin func() (*process, time.Duration, error)) error {
-	start := time.Now()
+	start, brokerBefore := time.Now(), r.brokerCPU()
 	p, cpuBefore, err := begin()
 	if err != nil {
 		return err
@@ -116,6 +117,7 @@ func (r *rig) load(ctx context.Context, t *table, row, stream string, n int, beg
 		return err
 	}
 	t.add(row, colCPU, float64((cpu-cpuBefore).Microseconds())/float64(n))
+	t.add(row, colBroker, float64((r.brokerCPU()-brokerBefore).Microseconds())/float64(n))
 	t.add(row, colMemory, peak)
 	return profiling.Wait()
 }

@@ -40,7 +40,20 @@ func (p *process) stop(sig os.Signal) {
 
 // usage returns the CPU time so far, and the peak resident memory in MiB.
 func (p *process) usage() (cpu time.Duration, peak float64, err error) {
-	proc, err := procfs.NewProc(p.cmd.Process.Pid)
+	return usage(p.cmd.Process.Pid)
+}
+
+// brokerCPU returns the CPU time of all external servers so far.
+func (r *rig) brokerCPU() (sum time.Duration) {
+	for _, s := range r.servers {
+		cpu, _, _ := usage(s.PID()) // a dead server fails the run elsewhere
+		sum += cpu
+	}
+	return sum
+}
+
+func usage(pid int) (cpu time.Duration, peak float64, err error) {
+	proc, err := procfs.NewProc(pid)
 	if err != nil {
 		return 0, 0, err
 	}

@@ -35,6 +35,7 @@ type rig struct {
 	*bench
 	setup
 	dir     string
+	servers []*natstest.Process
 	natsURL string
 	ca      string // a PEM file, with TLS
 	js      jetstream.JetStream
@@ -78,7 +79,7 @@ func (r *rig) startBroker(ctx context.Context) error {
 		for _, s := range servers {
 			r.closers = append(r.closers, s.Kill)
 		}
-		r.natsURL = natstest.URLs(servers)
+		r.servers, r.natsURL = servers, natstest.URLs(servers)
 		// Every contender gets the stream that feedgate makes.
 		broker, err := publish.Open(ctx, publish.Options{NATS: publish.Config{URL: r.natsURL, Replicas: r.Replicas, CA: r.ca}})
 		if err != nil {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"math/rand/v2"
 	"net"
+	"regexp"
 	"sync"
 
 	"github.com/feedgate/feedgate/schema"
@@ -154,12 +155,12 @@ func (t *trap) publish() []byte { return []byte("HPUB " + t.kind + ".") }
 
 func (t *trap) disarm() { t.proxy.locked(func() { t.proxy.armed = nil }) }
 
-// sprung reports whether the trap holds a whole record.
+// lastRecord is a plain publish or the end of a batch, which the stream must answer.
+var lastRecord = regexp.MustCompile(`HPUB (x|discourse)\.\S+ (_INBOX\.\w+\.\w+|\S+\.2\.\$FI) \d+ \d+\r\n[^{]*\{.*\}\r\n`)
+
+// sprung reports whether the trap holds a whole append.
 func (t *trap) sprung() (whole bool) {
-	t.proxy.locked(func() {
-		_, rest, _ := bytes.Cut(t.held, t.publish())
-		whole = bytes.Contains(rest, []byte("}\r\n"))
-	})
+	t.proxy.locked(func() { whole = lastRecord.Match(t.held) })
 	return whole
 }
 

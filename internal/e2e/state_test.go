@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"bytes"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -16,16 +17,16 @@ import (
 
 func TestUnreadableCheckpointStopsThatSourceAlone(t *testing.T) {
 	t.Parallel()
-	replace := func(old, with string) func([]byte) []byte {
-		return func(value []byte) []byte { return bytes.Replace(value, []byte(old), []byte(with), 1) }
+	replace := func(pattern, with string) func([]byte) []byte {
+		return func(value []byte) []byte { return regexp.MustCompile(pattern).ReplaceAll(value, []byte(with)) }
 	}
 	cases := []struct {
 		name, says string
 		spoil      func([]byte) []byte
 	}{
 		{"corrupt", "corrupt", func(value []byte) []byte { return value[:len(value)/2] }},
-		{"newer", "newer feedgate", replace(`{"version":1,`, `{"version":99,`)},
-		{"newer-state", "newer feedgate", replace(`"state":{"version":1,`, `"state":{"version":99,`)},
+		{"newer", "newer feedgate", replace(`^\{"version":1,`, `{"version":99,`)},
+		{"newer-state", "newer feedgate", replace(`("state":\{"\w+"):1,`, `$1:99,`)},
 	}
 	b := newBroker(t)
 	var sources []source
