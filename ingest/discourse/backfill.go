@@ -94,10 +94,13 @@ func (t task) readHistory(ctx context.Context, b backfill) error {
 	group.Go(guarded(groupCtx, func(context.Context) error {
 		began, first := time.Now(), b.Done
 		report := rate.Sometimes{Interval: 30 * time.Second}
+		var bodies []byte // used again for each window
 		for w := range windows {
 			err := t.publish(func(batch *batch) error {
-				batch.history = true
-				return batch.advance(w, w.inside())
+				batch.history, batch.bodies = true, bodies[:0]
+				err := batch.advance(w, w.inside())
+				bodies = batch.bodies
+				return err
 			})
 			if err != nil {
 				return err

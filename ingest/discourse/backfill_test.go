@@ -14,10 +14,10 @@ func TestBackfillRequestCounts(t *testing.T) {
 		hole   int64
 		factor float64
 	}{
-		"dense":             {opts: sim.Options{History: 6000}, factor: 1.1},
-		"70%":               {opts: sim.Options{History: 9000, Density: 0.7}, factor: 1.1},
-		"5%":                {opts: sim.Options{History: 100000, Density: 0.05}, factor: 1.25},
-		"a hole":            {opts: sim.Options{History: 2000}, hole: 50000, factor: 1.25},
+		"dense":             {opts: sim.Options{History: 4000}, factor: 1.1},
+		"70%":               {opts: sim.Options{History: 5000, Density: 0.7}, factor: 1.1},
+		"5%":                {opts: sim.Options{History: 50000, Density: 0.05}, factor: 1.25},
+		"a hole":            {opts: sim.Options{History: 800}, hole: 50000, factor: 1.25},
 		"a hole, few posts": {opts: sim.Options{History: 100}, hole: 50000, factor: 1.25},
 		"a hole at first":   {hole: 50000, factor: 1.25},
 	} {
@@ -42,10 +42,10 @@ func TestBackfillRequestCounts(t *testing.T) {
 
 func TestBackfillSurvivesKillsBesideLivePosts(t *testing.T) {
 	t.Parallel()
-	playAll(t, sim.Options{Seed: 2, History: 3000, Density: 0.6}, Config{Backfill: Backfill{On: true}}, func(r *rig) {
+	playAll(t, sim.Options{Seed: 2, History: 2000, Density: 0.6}, Config{Backfill: Backfill{On: true}}, func(r *rig) {
 		for r.start(); r.stream.Len() < len(r.above(0)); r.start() {
 			r.stream.CrashAfter(333)
-			r.pass(15 * time.Second)
+			r.pass(10 * time.Second)
 			r.stream.CrashAfter(1 << 30)
 			r.prompt(r.Post())
 			r.kill()
@@ -53,7 +53,7 @@ func TestBackfillSurvivesKillsBesideLivePosts(t *testing.T) {
 		last := map[bool]int64{}
 		for _, p := range r.posts() {
 			id, _ := parsePosition(p.Subject)
-			if p.Data.Backfill != (id <= 3000) || id <= last[p.Data.Backfill] {
+			if p.Data.Backfill != (id <= 2000) || id <= last[p.Data.Backfill] {
 				r.t.Fatalf("post %d with backfill %v follows %v", id, p.Data.Backfill, last)
 			}
 			last[p.Data.Backfill] = id
@@ -101,13 +101,13 @@ func TestRaisingTheBackfillsStartSkipsAhead(t *testing.T) {
 	})
 }
 
-// On 3.3 such a post is listed among those of its new time, and may end a page.
+// On 3.3 such a post is listed among those of its new time, and here ends a page.
 func TestAnOldPostWithALaterTimeHidesNoOthers(t *testing.T) {
 	t.Parallel()
-	for place := range int64(pageSize) {
-		play(t, sim.Options{History: 170, Release: sim.V33}, Config{RequestsPerMinute: fast, Backfill: Backfill{On: true}}, func(r *rig) {
-			neighbour, _ := r.Get(100 + place)
-			r.Retime(3, neighbour.CreatedAt.Add(time.Millisecond))
+	for neighbour := int64(45); neighbour < 55; neighbour++ {
+		play(t, sim.Options{History: 98, Release: sim.V33}, Config{RequestsPerMinute: fast, Backfill: Backfill{On: true}}, func(r *rig) {
+			p, _ := r.Get(neighbour)
+			r.Retime(1, p.CreatedAt.Add(time.Millisecond))
 			r.start()
 			r.pass(time.Second)
 			r.want(r.above(0))

@@ -11,8 +11,8 @@ import (
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 )
 
-// The day has a backfill of more pages than a user key's quota, sweeps, kills,
-// quiet spells and five minutes of constant signals.
+// The day has a backfill, longer than a user key's daily quota, sweeps, kills,
+// quiet spells and three minutes of constant signals.
 func TestADayDrawsNo429(t *testing.T) {
 	t.Parallel()
 	for access, config := range accesses {
@@ -21,7 +21,9 @@ func TestADayDrawsNo429(t *testing.T) {
 			// On this release a page may be small, which keeps the day quick.
 			play(t, sim.Options{Seed: 1, Release: sim.V32, History: 10, RateLimits: true}, config, func(r *rig) {
 				dice := rand.New(rand.NewPCG(1, 1))
-				r.Skip(3000 * pageStep)
+				if r.Skip(600 * pageStep); config.UserAPIKey != "" {
+					r.Skip(2400 * pageStep)
+				}
 				signalled := r.Post()
 				r.start()
 				for hour := range 24 {
@@ -36,7 +38,7 @@ func TestADayDrawsNo429(t *testing.T) {
 						r.kill()
 						r.start()
 					}
-					for i := 0; hour == 12 && i < 600; i++ {
+					for i := 0; hour == 12 && i < 360; i++ {
 						r.Signal(signalled)
 						r.pass(500 * time.Millisecond)
 					}

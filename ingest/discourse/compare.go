@@ -3,7 +3,6 @@ package discourse
 import (
 	"fmt"
 	"slices"
-	"sync"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
@@ -19,23 +18,17 @@ type batch struct {
 	now     time.Time
 	limits  ingest.Limits
 	records []ingest.Record
-	bodies  []byte
+	// bodies is the memory behind the records.
+	bodies []byte
 	// news counts the posts that a bus message may have been about.
 	news int
 }
-
-var bodyBuffers = sync.Pool{New: func() any { return new([]byte) }}
 
 // publish appends the records that fill makes, with the state to itself.
 func (r *run) publish(fill func(*batch) error) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	buffer := bodyBuffers.Get().(*[]byte)
-	b := &batch{run: r, now: time.Now().Truncate(time.Millisecond), limits: r.log.Limits(), bodies: (*buffer)[:0]}
-	defer func() {
-		*buffer = b.bodies
-		bodyBuffers.Put(buffer)
-	}()
+	b := &batch{run: r, now: time.Now().Truncate(time.Millisecond), limits: r.log.Limits()}
 	position, done := r.Position, r.Backfill.Done
 	if err := fill(b); err != nil {
 		return err

@@ -112,7 +112,7 @@ func (t task) scanNewest(ctx context.Context, woken bool, settled *lookBack) (ne
 	if news, err = t.catchUp(ctx, newest, position); err == nil && newest.highest == 0 && woken {
 		news, err = t.lookAhead(ctx, nearAhead)
 	}
-	return news, newest.edge(false, true), err
+	return news, newest.edge(false, t.byID.Load()), err
 }
 
 // catchUp publishes the posts above lo, up to the highest on top, oldest first.

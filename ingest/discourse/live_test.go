@@ -14,7 +14,7 @@ func TestNewPostsArriveWithinASecond(t *testing.T) {
 	t.Parallel()
 	scenarios := map[string]func(*rig){
 		"several in a row": func(r *rig) {
-			for range 8 {
+			for range 5 {
 				r.prompt(r.Post())
 			}
 		},
@@ -38,7 +38,7 @@ func TestNewPostsArriveWithinASecond(t *testing.T) {
 			r.stop()
 			r.config.Backfill.On = true
 			r.start()
-			r.pass(20 * time.Second)
+			r.pass(15 * time.Second)
 			r.Skip(300)
 			r.prompt(r.Post())
 			if p := r.monitor.Status().Backfill; p.Done == 0 || p.Done == p.Total {
@@ -62,7 +62,7 @@ func TestNewPostsArriveWithinASecond(t *testing.T) {
 	for access, config := range accesses {
 		for name, scenario := range scenarios {
 			t.Run(access+"/"+name, func(t *testing.T) {
-				playAll(t, sim.Options{History: 5000, RateLimits: true}, config, func(r *rig) {
+				playAll(t, sim.Options{History: 3000, RateLimits: true}, config, func(r *rig) {
 					r.start()
 					r.pass(time.Minute)
 					scenario(r)

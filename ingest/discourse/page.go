@@ -26,9 +26,7 @@ type page struct {
 	// lowest and highest are ids on the page, and middle is the highest in the
 	// second half of the list.
 	lowest, highest, middle int64
-	// byTime is set if the page proves a release up to 3.3, which lists by creation time.
-	byTime bool
-	size   int
+	size                    int
 	// date is the forum's clock.
 	date time.Time
 }
@@ -40,7 +38,6 @@ func parsePage(reply io.Reader, before int64) (page, error) {
 		post := parsePost(e)
 		if id := post.id; id > 0 && (before == 0 || id <= before) {
 			p.lowest, p.highest = min(cmp.Or(p.lowest, id), id), max(p.highest, id)
-			p.byTime = p.byTime || id == before || id > cmp.Or(last, id)
 			if last = id; len(p.posts) >= pageSize/2 {
 				p.middle = max(p.middle, id)
 			}
@@ -68,14 +65,15 @@ func (p page) misplaced() bool {
 func (p page) ranked() bool { return p.lowest > 0 && p.lowest < cmp.Or(p.before, p.highest)-pageSize }
 
 // edge is the lowest id from which the page is complete, and so the next
-// `before` on the way down. The arguments are what any page has proved so far.
-func (p page) edge(ranked, byTime bool) int64 {
+// `before` on the way down. The arguments are what the forum has proved so far.
+func (p page) edge(ranked, byID bool) int64 {
 	edge, step := p.lowest, int64(pageStep)
 	switch {
 	case len(p.posts) == 0 && ranked:
 		return 0
-	case len(p.posts) >= pageSize && p.highest-p.lowest >= pageSize && (byTime || p.before == 0):
-		// On 3.3 the last posts may be far older ones whose time was moved forward.
+	case len(p.posts) >= pageSize && p.highest-p.lowest >= pageSize && !byID:
+		// Release 3.3 lists by creation time, so the last posts may be far older
+		// ones whose time was moved forward.
 		edge, step = cmp.Or(p.middle, p.highest), pageSize/2
 	}
 	if p.before == 0 {

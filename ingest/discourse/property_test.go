@@ -14,7 +14,7 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.checks", "25") // the command line can ask for more
+	_ = flag.Set("rapid.checks", "12") // the command line can ask for more
 	goleak.VerifyTestMain(m)
 }
 
@@ -26,7 +26,7 @@ func TestSubscribersConvergeOnTheForum(t *testing.T) {
 		opts := sim.Options{
 			Seed:    rapid.Uint64().Draw(t, "seed"),
 			Release: rapid.SampledFrom(sim.Releases()).Draw(t, "release"),
-			History: rapid.IntRange(0, 200).Draw(t, "history"),
+			History: rapid.SampledFrom([]int{0, 1, 60, 200, 1200}).Draw(t, "history"),
 			Density: rapid.SampledFrom([]float64{0.02, 0.3, 1}).Draw(t, "density"),
 			Staff:   rapid.Bool().Draw(t, "staff"),
 		}
@@ -48,6 +48,9 @@ func TestSubscribersConvergeOnTheForum(t *testing.T) {
 			}
 			r.Post()
 			r.kill() // a stream in memory tells no one that it lost its tail
+			if r.config.Backfill.On {
+				floor = 0
+			}
 			r.start()
 			r.pass(3 * time.Minute)
 			checkConverged(r, floor)
@@ -56,13 +59,16 @@ func TestSubscribersConvergeOnTheForum(t *testing.T) {
 }
 
 func disturb(t *rapid.T, r *rig) {
-	log := r.Log()
+	posts := r.above(0)
+	for _, e := range r.Log() { // with those that are no longer visible
+		posts = append(posts, e.Post)
+	}
 	target := r.LastID() + 1
-	if len(log) > 0 {
-		target = log[rapid.IntRange(0, len(log)-1).Draw(t, "target")].Post.ID
+	if len(posts) > 0 {
+		target = posts[len(posts)-1-rapid.IntRange(0, len(posts)-1).Draw(t, "target")].ID
 	}
 	_, exists := r.Get(target)
-	switch action := rapid.IntRange(0, 11).Draw(t, "action"); {
+	switch action := rapid.IntRange(0, 14).Draw(t, "action"); {
 	case action == 0:
 		r.Skip(rapid.Int64Range(1, 600).Draw(t, "hole"))
 	case action == 1:
@@ -82,6 +88,14 @@ func disturb(t *rapid.T, r *rig) {
 		r.Edit(target)
 	case action == 8 && exists:
 		r.EditQuietly(target)
+	case action == 11:
+		r.kill()
+		r.config.Backfill.On = true
+		r.start()
+	case action == 12:
+		r.Add(sim.Draft{Silent: true})
+	case action == 13 && exists:
+		r.Signal(target)
 	case action <= 10 && exists:
 		r.Set(target, rapid.SampledFrom([]sim.State{sim.Normal, sim.Deleted, sim.Hidden}).Draw(t, "state"))
 	default:

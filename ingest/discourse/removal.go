@@ -107,7 +107,7 @@ func (t task) offPages(ctx context.Context, ids []int64, witness int64) (gone []
 		if err != nil {
 			return nil, err
 		}
-		byID = !p.has(witness) // leaving `before` out came with the order by id
+		byID = !p.has(witness) // as in walk
 	}
 	for _, id := range ids {
 		p, err := t.page(ctx, id+1)

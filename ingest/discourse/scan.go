@@ -30,7 +30,7 @@ func (w *window) inside() []post {
 // visit returns false. A page is complete from its edge up.
 func (t task) walk(ctx context.Context, p page, lo int64, visit func(p page, edge int64) bool) (err error) {
 	for {
-		edge := p.edge(t.ranked.Load(), t.byTime.Load())
+		edge := p.edge(t.ranked.Load(), t.byID.Load())
 		if !t.ranked.Load() && len(p.posts) == 0 && edge-lo > 10*pageSize && !t.probed.Load() {
 			// On a newer release an empty page ends the walk. Such a release shows
 			// itself by listing posts for ids far above the newest.
@@ -43,8 +43,12 @@ func (t task) walk(ctx context.Context, p page, lo int64, visit func(p page, edg
 		if !visit(p, edge) || edge <= lo+1 {
 			return nil
 		}
+		listed := p.has(edge)
 		if p, err = t.page(ctx, edge); err != nil {
 			return err
+		}
+		if listed {
+			t.byID.Store(!p.has(edge)) // leaving `before` out came with the order by id
 		}
 	}
 }

@@ -2,7 +2,8 @@
 //
 // One scan (scan.go) reads a range of ids, and one comparison with the ledger
 // (compare.go) publishes the difference. Three tasks use them: the live scan,
-// which the message bus wakes, the backfill, and the sweep.
+// which the message bus wakes, the backfill, and the sweep. A new post goes
+// through bus.go, live.go, scan.go, compare.go and normalise.go.
 package discourse
 
 import (
@@ -54,8 +55,8 @@ type run struct {
 	begun chan struct{}
 
 	// ranked is set once the forum has shown a release from 3.3 on, and probed
-	// once it has been asked. byTime is set once it has shown one up to 3.3.
-	ranked, probed, byTime atomic.Bool
+	// once it has been asked. byID is set while it behaves like one from 3.4 on.
+	ranked, probed, byID atomic.Bool
 	// blind is set while the newest page is empty.
 	blind atomic.Bool
 	// pastTheEnd keeps a warning from repeating.

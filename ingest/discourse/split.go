@@ -61,7 +61,7 @@ func postList(reply io.Reader) (*bufio.Reader, bool) {
 		}
 		if name.String() == "latest_posts" {
 			t, err := dec.ReadToken()
-			return bufio.NewReaderSize(io.MultiReader(bytes.NewReader(dec.UnreadBuffer()), reply), 32<<10), err == nil && t.Kind() == '['
+			return bufio.NewReaderSize(io.MultiReader(bytes.NewReader(dec.UnreadBuffer()), reply), 16<<10), err == nil && t.Kind() == '['
 		}
 		if dec.SkipValue() != nil {
 			return nil, false

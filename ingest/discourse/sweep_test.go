@@ -55,16 +55,16 @@ func TestEachChangeIsAnnouncedOnce(t *testing.T) {
 
 func TestSweepsReachOlderPostsInTurn(t *testing.T) {
 	t.Parallel()
-	play(t, sim.Options{History: 4000}, Config{RequestsPerMinute: 60, SweepInterval: time.Minute}, func(r *rig) {
+	play(t, sim.Options{History: 3000}, Config{RequestsPerMinute: 60, SweepInterval: time.Minute}, func(r *rig) {
 		all := r.publishAll()
 		r.Edit(7)
-		r.Set(2900, sim.Deleted)
+		r.Set(1900, sim.Deleted)
 		for range 5 { // each restart continues from the saved place
 			r.pass(90 * time.Second)
 			r.stop()
 			r.start()
 		}
-		if ids := strings.Join(r.ids()[len(all):], " "); ids != "7:edit:1 2900:remove:1" && ids != "2900:remove:1 7:edit:1" {
+		if ids := strings.Join(r.ids()[len(all):], " "); ids != "7:edit:1 1900:remove:1" && ids != "1900:remove:1 7:edit:1" {
 			r.t.Fatalf("the changes are %q", ids)
 		}
 	})

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
@@ -35,36 +34,11 @@ func (t task) page(ctx context.Context, before int64) (page, error) {
 			if p.ranked() {
 				t.ranked.Store(true)
 			}
-			if p.byTime {
-				t.byTime.Store(true)
-			}
 			return p, nil
 		}
 		if err := ingest.Sleep(ctx, backoff.Next()); err != nil {
 			return page{}, err
 		}
-	}
-}
-
-// health keeps one task's success from hiding another's failure.
-type health struct {
-	monitor *ingest.Monitor
-	mu      sync.Mutex
-	failing map[string]bool
-}
-
-func (h *health) report(who string, err error) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	if err != nil {
-		h.failing[who] = true
-		h.monitor.Down(err)
-		return
-	}
-	if delete(h.failing, who); len(h.failing) == 0 {
-		h.monitor.Up()
-	} else {
-		h.monitor.Contact()
 	}
 }
 

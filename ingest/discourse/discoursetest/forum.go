@@ -130,8 +130,8 @@ type Forum struct {
 	limits  limits
 	cache   map[string]cached
 	counts  Counts
-	// scratch is where a page is rendered.
-	scratch []byte
+	// pageBytes is the likely size of the next page.
+	pageBytes int
 }
 
 // New returns a forum whose history ends a day ago.

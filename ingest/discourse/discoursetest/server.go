@@ -184,15 +184,15 @@ func (f *Forum) page(before int64, member bool) reply {
 		}
 		slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.created, a.created) })
 	}
-	body := append(f.scratch[:0], `{"latest_posts":[`...)
+	body := append(make([]byte, 0, f.pageBytes), `{"latest_posts":[`...)
 	for i, r := range rows[:min(len(rows), pageSize)] {
 		if i > 0 {
 			body = append(body, ',')
 		}
 		body = f.render(body, r, true, f.counts.Pages)
 	}
-	f.scratch = append(body, "]}"...)
-	return reply{status: http.StatusOK, body: slices.Clone(f.scratch)}
+	f.pageBytes = min(len(body)*5/4, 1<<20)
+	return reply{status: http.StatusOK, body: append(body, "]}"...)}
 }
 
 // cached is the anonymous cache's entry for a URL. The first request only marks it.
