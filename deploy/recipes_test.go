@@ -22,11 +22,11 @@ func TestRecipesForTheNATSCLI(t *testing.T) {
 	}
 	shell("nats consumer add X indexer --pull --defaults")
 
-	var printed string
+	var printed strings.Builder
 	for _, script := range matches("(?s)```sh\n(nats .*?)```", read(t, "../docs/consuming.md")) {
-		printed += shell(script)
+		printed.WriteString(shell(script))
 	}
-	mustContain(t, printed, `"id":"ev3:create"`)
+	mustContain(t, printed.String(), `"id":"ev3:create"`)
 	if status := output(t, feedgate(t, env, "status")); strings.Contains(status, "indexer") || !strings.Contains(status, "archive") {
 		t.Errorf("want the consumer archive, and no indexer, in:\n%s", status)
 	}

@@ -30,7 +30,7 @@ func TestExamples(t *testing.T) {
 		t.Fatal(err)
 	}
 	newParser := func() *kong.Kong { return kong.Must(&commands{}, durations) }
-	text := string(manual) + shell{t: t}.ok()
+	texts := []string{string(manual), shell{t: t}.ok()}
 	for _, command := range newParser().Model.Leaves(true) {
 		path := strings.Fields(command.Path())
 		help := shell{t: t}.ok(append([]string{"help"}, path...)...)
@@ -38,9 +38,9 @@ func TestExamples(t *testing.T) {
 			contains(t, help, "Examples: feedgate "+command.Path())
 		}
 		contains(t, string(manual), "feedgate "+command.Path())
-		text += help
+		texts = append(texts, help)
 	}
-	for _, example := range regexp.MustCompile(`(?m)^(?:\$| {3}) feedgate (.*?)(?: [|>#] .*)?$`).FindAllStringSubmatch(text, -1) {
+	for _, example := range regexp.MustCompile(`(?m)^(?:\$| {3}) feedgate (.*?)(?: [|>#] .*)?$`).FindAllStringSubmatch(strings.Join(texts, ""), -1) {
 		if _, err := newParser().Parse(strings.Fields(example[1])); err != nil {
 			t.Errorf("%s: %v", example[0], err)
 		}

@@ -37,7 +37,7 @@ func (*demoCommand) Help() string {
 }
 
 func (c *demoCommand) Run(ctx context.Context, a *app) error {
-	dir, err := os.MkdirTemp("", "feedgate-demo-")
+	dir, err := os.MkdirTemp(a.input.Defaults("TMPDIR"), "feedgate-demo-")
 	if err != nil {
 		return fmt.Errorf("make the demo's data directory: %w: set TMPDIR to a writable place", err)
 	}

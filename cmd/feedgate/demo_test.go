@@ -12,13 +12,13 @@ import (
 )
 
 func TestDemoShowsEverythingAndLeavesNothing(t *testing.T) {
+	t.Parallel()
 	production := natstest.Start(t)
 	dataDir, tmp := t.TempDir(), t.TempDir()
 	file := writeConfig(t, "nats: {url: %q}", production.URL)
-	t.Setenv("TMPDIR", tmp)
 	address := natstest.FreeAddr()
 	demo := shell{t, map[string]string{
-		"NATS_URL": production.URL, "FEEDGATE_CONFIG": file, "FEEDGATE_DATA_DIR": dataDir, "FEEDGATE_HTTP": address,
+		"NATS_URL": production.URL, "FEEDGATE_CONFIG": file, "FEEDGATE_DATA_DIR": dataDir, "FEEDGATE_HTTP": address, "TMPDIR": tmp,
 	}}.start("demo", "--listen", anyPort)
 	demo.prints("discourse.post ", "(backfill)", "x.tweet.", "discourse.post.edited", "discourse.post.removed",
 		"discourse.post.restored", "x.feedgate.rejected", "x.feedgate.gap")

@@ -52,6 +52,14 @@ func (f *file) section(section string, n *yaml.Node, v reflect.Value, set map[st
 		f.fail(section, `must hold "key: value" lines, not a list or a single value: the keys here are %s`, strings.Join(names, ", "))
 		return
 	}
+	if f.open[n] {
+		f.fail(section, "merges (<<) a mapping into itself: name another anchor")
+		return
+	}
+	f.open[n] = true
+	defer delete(f.open, n)
+	f.afford(section, len(names)*nodeCost)
+
 	var merged []*yaml.Node
 	here := map[string]*yaml.Node{}
 	for pair := range slices.Chunk(n.Content, 2) {
@@ -151,14 +159,14 @@ const (
 	maxExpanded = 16 * maxFile
 )
 
-// afford bounds the walk, which aliases can make endless in a small file.
+// afford bounds the walk, which aliases can make huge in a small file.
 func (f *file) afford(key string, size int) bool {
 	if f.spent > maxExpanded {
 		return false
 	}
 	if f.spent += nodeCost + size; f.spent > maxExpanded {
 		f.problems = nil
-		f.fail(key, "the config is too large, with its aliases expanded and the files that it names: use fewer, and no alias that contains itself")
+		f.fail(key, "the config is too large, with its aliases expanded and the files that it names: use fewer")
 	}
 	return f.spent <= maxExpanded
 }

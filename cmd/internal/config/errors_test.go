@@ -86,7 +86,7 @@ var mistakes = [][2]string{
 	{"x:\n  - {name: " + strings.Repeat("a", 65) + ", url: wss://a}", "f.yaml:2: x[0].name: use up to 64"},
 	{forum + "x:\n  - {name: meta, url: wss://a}", `f.yaml:5: x[0].name: "meta" is also the name of discourse[0] (f.yaml:2)`},
 	{"lease: 1\nhttp: [a]", "f.yaml:1: lease: *\nf.yaml:2: http: "},
-	{"nats: &a {<<: *a}", "f.yaml:1: *contains itself"},
+	{"nats: &a {<<: *a}", "f.yaml:1: nats: *into itself"},
 }
 
 func TestMistakes(t *testing.T) {
@@ -95,12 +95,13 @@ func TestMistakes(t *testing.T) {
 	write(t, ".", "blank", "\r\n")
 	write(t, ".", "two-lines", secret+"\n"+secret+"\n")
 
-	bomb := "discourse:\n  - &a0 {backfill: true}\n"
+	var bomb strings.Builder
+	bomb.WriteString("discourse:\n  - &a0 {backfill: true}\n")
 	for i := range 30 {
-		bomb += fmt.Sprintf("  - &a%d {<<: [*a%[2]d, *a%[2]d, *a%[2]d]}\n", i+1, i)
+		fmt.Fprintf(&bomb, "  - &a%d {<<: [*a%[2]d, *a%[2]d, *a%[2]d]}\n", i+1, i)
 	}
 	large := [][2]string{
-		{bomb, "f.yaml:*too large, with its aliases expanded"},
+		{bomb.String(), "f.yaml:*too large, with its aliases expanded"},
 		{"x:\n- &a {ca: large}\n" + strings.Repeat("- *a\n", 100), "f.yaml:2: x[*].ca: *too large*the files that it names"},
 		{forum + strings.Repeat("#\n", maxFile), "read the config file: f.yaml is over 1.0 MiB"},
 		{"x: " + strings.Repeat("[", maxFile/2), "f.yaml:1: not valid YAML*depth"},

@@ -35,12 +35,13 @@ type file struct {
 	lookupEnv func(string) (string, bool)
 	places    map[string]string // from "x[0].url" to "feedgate.yaml:7", or to a flag
 	problems  []error
-	redactor  *strings.Replacer // set once the secrets are known
-	spent     int               // see afford
+	redactor  *strings.Replacer   // set once the secrets are known
+	open      map[*yaml.Node]bool // the mappings that the walk is inside
+	spent     int                 // see afford
 }
 
 func newFile(path string, lookupEnv func(string) (string, bool)) *file {
-	f := &file{path: path, lookupEnv: lookupEnv, places: map[string]string{"": path}}
+	f := &file{path: path, lookupEnv: lookupEnv, places: map[string]string{"": path}, open: map[*yaml.Node]bool{}}
 	// A pipe is in no directory, and /dev/stdin is not in the one that it names.
 	if info, err := os.Stat(path); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(path, "/dev/") {
 		f.dir = filepath.Dir(path)
