@@ -90,6 +90,14 @@ func (b *broker) stream(name string) (s jetstream.Stream) {
 // end is a stream's last sequence.
 func (b *broker) end(stream string) uint64 { return b.stream(stream).CachedInfo().State.LastSeq }
 
+// awaitEnd waits for a stream to reach a sequence, for as long as it keeps growing.
+func (b *broker) awaitEnd(stream string, sequence uint64) {
+	b.t.Helper()
+	for end := b.end(stream); end < sequence; end = b.end(stream) {
+		eventually(b.t, stream+" grows", func() bool { return b.end(stream) > end })
+	}
+}
+
 // message returns nil if the stream has none at this sequence.
 func (b *broker) message(s jetstream.Stream, sequence uint64) (msg *jetstream.RawStreamMsg) {
 	b.t.Helper()

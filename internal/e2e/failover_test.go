@@ -100,7 +100,7 @@ func TestTwoDeploymentsShareTheStreams(t *testing.T) {
 	timeBurst := func(feeds ...source) time.Duration {
 		start, end := time.Now(), b.end("X")+burst
 		produce(burst/len(feeds), feeds...)
-		eventually(t, "the burst is stored", func() bool { return b.end("X") >= end })
+		b.awaitEnd("X", end)
 		return time.Since(start)
 	}
 	t.Logf("%d events: %.2fs from one deployment, %.2fs from two", burst, timeBurst(feeds[0]).Seconds(), timeBurst(feeds...).Seconds())

@@ -8,7 +8,10 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/schema"
 )
 
 func TestBackfillSurvivesKills(t *testing.T) {
@@ -30,8 +33,7 @@ func TestBackfillSurvivesKills(t *testing.T) {
 			for i := range uint64(kills) {
 				due := history * (i + 1) / (kills + 3)
 				eventually(t, "the backfill moves on", func() bool { return b.end("DISCOURSE") > due+live && g.metric("records_published_total", f) > 0 })
-				posted := time.Now()
-				slowest = max(slowest, f.awaitPost(b, f.Post()).Time.Sub(posted))
+				slowest = max(slowest, f.timePost(b))
 				time.Sleep(time.Duration(dice.Int64N(int64(100 * time.Millisecond))))
 				g.kill()
 				f.produce(3)
@@ -43,7 +45,7 @@ func TestBackfillSurvivesKills(t *testing.T) {
 				g.start()
 				f.await(b)
 			}
-			eventually(t, "the backfill ends", func() bool { return b.end("DISCOURSE") >= history+live })
+			b.awaitEnd("DISCOURSE", history+live)
 			t.Logf("slowest live post: %.3fs", slowest.Seconds())
 			verify(b, f)
 		})
@@ -64,11 +66,27 @@ func TestPostFollowsItsBusMessage(t *testing.T) {
 			for _, invisible := range []int64{0, 0, 300} {
 				time.Sleep(2 * time.Second) // a quiet forum, whose budget has room
 				f.Skip(invisible)
-				posted := time.Now()
-				delays = append(delays, f.awaitPost(b, f.Post()).Time.Sub(posted))
+				delays = append(delays, f.timePost(b))
 			}
 			t.Logf("post to stream: %.3fs, and %.3fs behind 300 invisible ids", slices.Max(delays[:2]).Seconds(), delays[2].Seconds())
+			f.await(b)
 			f.check(b)
 		})
+	}
+}
+
+// timePost makes a post, and returns how long a subscriber waited for it.
+func (f *forum) timePost(b *broker) time.Duration {
+	b.t.Helper()
+	posts, err := b.js.Conn().SubscribeSync(schema.TypePost)
+	must(b.t, err)
+	defer posts.Unsubscribe() //nolint:errcheck // it ends with the connection
+	must(b.t, b.js.Conn().Flush())
+	start, id := time.Now(), f.postID(f.Post())
+	for {
+		msg, err := posts.NextMsg(time.Minute)
+		if must(b.t, err); msg.Header.Get(jetstream.MsgIDHeader) == id {
+			return time.Since(start)
+		}
 	}
 }

@@ -131,25 +131,21 @@ func (f *feed) checkRecords(t *testing.T, records []*jetstream.RawStreamMsg, due
 
 func (f *forum) postID(id int64) string { return f.msgID(strconv.FormatInt(id, 10) + ":create") }
 
-func (f *forum) await(b *broker) { b.t.Helper(); f.awaitPost(b, f.LastID()) }
-
-// awaitPost looks back from the stream's end, as edits and history may follow the post.
-func (f *forum) awaitPost(b *broker, id int64) (msg *jetstream.RawStreamMsg) {
+// await looks back from the stream's end, as edits and history may follow the post.
+func (f *forum) await(b *broker) {
 	b.t.Helper()
+	id := f.LastID()
 	eventually(b.t, fmt.Sprintf("the stream has post %d of %s", id, f.name), func() bool {
 		s := b.stream(f.kind.Stream())
 		for sequence := s.CachedInfo().State.LastSeq; sequence > 0; sequence-- {
-			if msg = b.message(s, sequence); msg != nil && f.owns(msg) && msg.Subject == schema.TypePost {
+			if msg := b.message(s, sequence); msg != nil && f.owns(msg) && msg.Subject == schema.TypePost {
 				if post := decode[*schema.Post](b.t, msg); !post.Data.Backfill {
-					if stored, _ := strconv.ParseInt(post.Subject, 10, 64); stored <= id {
-						return stored == id
-					}
+					return post.Subject == strconv.FormatInt(id, 10)
 				}
 			}
 		}
 		return false
 	})
-	return msg
 }
 
 // check wants every visible post above the floor once, oldest first among the

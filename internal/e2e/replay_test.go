@@ -40,7 +40,7 @@ func TestBacklogComesWholeThroughAnOldestFirstLimit(t *testing.T) {
 			g, start := outage(b, f, backlog), time.Now()
 			// Live events are what a client that stops paging too early jumps to.
 			stop := every(t, 20*time.Millisecond, func() { f.Publish(1) })
-			eventually(t, "the backlog is stored", func() bool { return b.end("X") > backlog })
+			b.awaitEnd("X", backlog)
 			t.Logf("caught up in %.1fs", time.Since(start).Seconds())
 			stop()
 			verify(b, f)
