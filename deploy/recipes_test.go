@@ -8,9 +8,7 @@ import (
 
 // The manual's nats commands are run as they are written, on the demo.
 func TestRecipesForTheNATSCLI(t *testing.T) {
-	if _, err := exec.LookPath("nats"); err != nil {
-		t.Skip(err)
-	}
+	output(t, tool(t, "nats", "--version"))
 	demo := startDemo(t)
 	env := []string{"NATS_URL=" + demo.await(t, `--server (\S+)`)}
 	demo.await(t, `discourse\.post +30 `)

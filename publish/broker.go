@@ -15,6 +15,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -63,15 +65,15 @@ func Open(ctx context.Context, opts Options) (*Broker, error) {
 		}
 	}
 	backoff := ingest.Backoff{Min: 250 * time.Millisecond, Max: 2 * time.Second}
-	for reported := ""; ; {
+	report := rate.Sometimes{Interval: 30 * time.Second}
+	for {
 		err := b.provision(ctx)
 		if err == nil {
 			break
 		}
 		if _, final := errors.AsType[setupError](err); !final {
-			if err.Error() != reported && ctx.Err() == nil {
-				reported = err.Error()
-				b.opts.Log.Error("waiting for NATS", "error", err)
+			if ctx.Err() == nil {
+				report.Do(func() { b.opts.Log.Error("waiting for NATS", "error", err) })
 			}
 			err = ingest.Sleep(ctx, backoff.Next())
 		}

@@ -134,6 +134,34 @@ func TestEmbeddedServer(t *testing.T) {
 	wantStored(t, b, "a", count(1, 4))
 }
 
+func TestToolKeepsToItsOwnDataDirectory(t *testing.T) {
+	t.Parallel()
+	mine := Options{Embedded: Embedded{Listen: natstest.FreeAddr(), DataDir: t.TempDir()}}
+	theirs := mine
+	theirs.Embedded.DataDir = t.TempDir()
+	b, err := Open(t.Context(), mine)
+	must(t, err)
+	b.Close()
+	b, err = Open(t.Context(), theirs)
+	must(t, err)
+	reset := func(opts Options) error {
+		tool, err := Attach(t.Context(), opts)
+		if err != nil {
+			return err
+		}
+		defer tool.Close()
+		return tool.Reset(t.Context(), monitor("a"))
+	}
+	must(t, reset(theirs))
+	wantError(t, reset(mine), "does not use the data directory")
+	b.Close()
+	must(t, reset(mine))
+
+	if os.Chown(dataDir(mine.Embedded.DataDir).file(lockFile), os.Geteuid()+1, -1) == nil { // only root can
+		wantError(t, reset(mine), "belongs to another user")
+	}
+}
+
 func TestEmbeddedServerRefuses(t *testing.T) {
 	t.Parallel()
 	taken, err := net.Listen("tcp", "127.0.0.1:0")

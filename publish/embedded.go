@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"log/slog"
 	"net"
-	"os"
-	"path/filepath"
 	"strconv"
 	"time"
 
@@ -32,7 +30,7 @@ func startEmbedded(ctx context.Context, opts Options, listen bool) (*embedded, e
 	if err := opts.Embedded.Validate(opts.NATS); err != nil {
 		return nil, fmt.Errorf("embedded.%w", err)
 	}
-	lock, err := lockDataDir(ctx, opts.Embedded.DataDir)
+	lock, err := dataDir(opts.Embedded.DataDir).lock(ctx, listen)
 	if err != nil {
 		return nil, err
 	}
@@ -74,23 +72,6 @@ func startEmbedded(ctx context.Context, opts Options, listen bool) (*embedded, e
 	return e, nil
 }
 
-// lockDataDir keeps two servers out of one directory, which would corrupt it.
-func lockDataDir(ctx context.Context, dir string) (*flock.Flock, error) {
-	if err := os.MkdirAll(dir, 0o700); err != nil {
-		return nil, fmt.Errorf("create the data directory: %w: set embedded.data_dir to a writable place", err)
-	}
-	ctx, cancel := context.WithTimeout(ctx, 2*time.Second) // a tool may hold it for a moment
-	defer cancel()
-	lock := flock.New(filepath.Join(dir, "lock"))
-	switch _, err := lock.TryLockContext(ctx, 50*time.Millisecond); {
-	case errors.Is(err, context.DeadlineExceeded):
-		return nil, fmt.Errorf("the data directory %s is in use by another feedgate: stop that one, or change embedded.data_dir", dir)
-	case err != nil:
-		return nil, fmt.Errorf("lock the data directory: %w: set embedded.data_dir to a writable place", err)
-	}
-	return lock, nil
-}
-
 func (e *embedded) stop() {
 	e.server.Shutdown()
 	e.server.WaitForShutdown()
@@ -112,9 +93,12 @@ func (b *Broker) attachEmbedded(ctx context.Context, dialErr error) error {
 		return fmt.Errorf("the NATS server on %s is not feedgate's embedded one: to use it, set NATS_URL or nats.url; "+
 			"otherwise change embedded.listen", b.opts.Embedded.Listen)
 	}
-	if _, err := os.Stat(filepath.Join(b.opts.Embedded.DataDir, server.JetStreamStoreDir)); err != nil {
+	if !b.dataDir().hasData() {
 		return fmt.Errorf("%w (tried %s and %s): start `feedgate run`, or name the broker with --config or NATS_URL",
 			ErrNotStarted, b.opts.Embedded.Listen, b.opts.Embedded.DataDir)
+	}
+	if b.dataDir().foreign() {
+		return fmt.Errorf("no gateway is running, and %s belongs to another user: run this command as that user", b.dataDir())
 	}
 	var err error
 	if b.embedded, err = startEmbedded(ctx, b.opts, false); err != nil {

@@ -183,6 +183,9 @@ func (l *link) explain(doing string, err error) error {
 	if errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount) {
 		return setupErrorf("%s: JetStream is disabled: start nats-server with -js, and enable it for feedgate's account", doing)
 	}
+	if errors.Is(err, nats.ErrNoResponders) { // as it also is while a server starts or stops
+		return fmt.Errorf("%s: %w: check that nats-server runs with JetStream (-js)", doing, err)
+	}
 	return fmt.Errorf("%s: %w", doing, err)
 }
 

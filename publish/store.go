@@ -102,6 +102,9 @@ func (b *Broker) Reset(ctx context.Context, m *ingest.Monitor) error {
 }
 
 func (b *Broker) edit(ctx context.Context, m *ingest.Monitor, change func(context.Context, *session) error) error {
+	if err := b.checkSameGateway(); err != nil {
+		return err
+	}
 	st := b.newStore(m, (*lease).take)
 	defer st.Release()
 	err := st.session(ctx, change)

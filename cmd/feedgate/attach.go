@@ -5,7 +5,6 @@ import (
 	"errors"
 	"sync"
 
-	"github.com/feedgate/feedgate/cmd/internal/gateway"
 	"github.com/feedgate/feedgate/publish"
 )
 
@@ -32,7 +31,7 @@ func (a *app) attach(ctx context.Context, flags sourceFlags, use func(context.Co
 	defer done()
 	ctx, evict := context.WithCancelCause(ctx)
 	watching.Go(func() {
-		gateway.AwaitClaim(watch, a.config.Embedded.DataDir)
+		broker.AwaitClaim(watch)
 		evict(errClaimed)
 		broker.Close()
 	})

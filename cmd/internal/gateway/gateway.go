@@ -86,9 +86,6 @@ func (g *Gateway) Add(sources []config.Source) error {
 // Connect starts the embedded server, or waits for the external one. The
 // gateway closes the broker.
 func (g *Gateway) Connect(ctx context.Context) (*publish.Broker, error) {
-	if g.config.NATS.UsesEmbedded() {
-		defer claimDataDir(g.config.Embedded.DataDir)()
-	}
 	broker, err := publish.Open(ctx, g.config.Broker(g.options.Log))
 	if err != nil {
 		return nil, err

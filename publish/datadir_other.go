@@ -1,0 +1,5 @@
+//go:build !unix
+
+package publish
+
+func (dataDir) foreign() bool { return false }
