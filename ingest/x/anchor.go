@@ -2,6 +2,7 @@ package x
 
 import (
 	"bytes"
+	"slices"
 	"time"
 
 	"github.com/feedgate/feedgate/schema"
@@ -17,8 +18,10 @@ const (
 
 type heldFrame struct {
 	frame
-	key    uint64
-	placed bool // it has a sid
+	key      uint64
+	sid      string
+	happened time.Time
+	unknown  bool // it has a sid, and would become a record
 }
 
 // receive takes the socket's next frame.
@@ -33,21 +36,38 @@ func (s *session) receive(f frame) {
 	switch placed := r.sid() != ""; {
 	case p.joined:
 		s.accept(f, r, key)
+	case r.sid() == p.anchor && s.heldFollow(r.event.Time):
+		s.giveUpAnchor()
+		s.skip()
 	case r.sid() == p.anchor:
-		s.passOver(append(p.held, heldFrame{key: key, placed: true}))
+		s.passOver(append(p.held, heldFrame{key: key, sid: p.anchor}))
 	case p.held == nil && (!placed || s.behind(key)):
 		s.accept(f, r, key)
 	case p.held == nil && p.start == fromPrevious && s.state.stale(&r.event):
 		s.skip() // it left no record, so a crash may have forgotten it
 	default:
-		s.hold(heldFrame{f, key, placed}, r.sid())
+		unknown := placed && !s.state.recent.has(key) && !s.state.stale(&r.event)
+		s.hold(heldFrame{f, key, r.sid(), r.event.Time, unknown})
 	}
 }
 
-func (s *session) hold(h heldFrame, sid string) {
+// heldFollow reports whether the held frames lie after the anchor in the log,
+// though they came first: the provider may repeat the anchor at any time.
+func (s *session) heldFollow(anchorTime time.Time) bool {
+	held, previous := s.page.held, s.state.Previous.SID
+	first := slices.IndexFunc(held, func(h heldFrame) bool { return h.unknown })
+	if first < 0 {
+		return false
+	}
+	// Frames from before the anchor reach it by way of the previous one.
+	skipsPrevious := previous != "" && !slices.ContainsFunc(held, func(h heldFrame) bool { return h.sid == previous })
+	return skipsPrevious || !anchorTime.IsZero() && held[first].happened.After(anchorTime)
+}
+
+func (s *session) hold(h heldFrame) {
 	p := &s.page
 	if p.held == nil {
-		p.before, p.holdEnds = sid, time.After(holdTime)
+		p.before, p.holdEnds = h.sid, time.After(holdTime)
 	}
 	p.heldBytes += len(h.data)
 	room := len(p.held) < maxHeldFrames && p.heldBytes <= maxHeldBytes
@@ -68,7 +88,7 @@ func (s *session) passOver(held []heldFrame) {
 	p.loss = ""
 	s.join()
 	for _, h := range held {
-		if !h.placed {
+		if h.sid == "" {
 			s.receive(h.frame)
 			continue
 		}

@@ -194,6 +194,25 @@ func TestResentFromBeforeTheStart(t *testing.T) {
 	}
 }
 
+func TestAnchorRepeatedBehindNewEvents(t *testing.T) {
+	resume := func(r *rig, stored, missed int) {
+		r.publish(stored)
+		r.stop()
+		r.publish(missed)
+		r.start()
+		r.feed.Send(r.feed.Frame(stored - 1))
+		r.pass(time.Minute)
+	}
+	scenario(t, "no previous frame", xtest.Options{}, func(r *rig) {
+		resume(r, 1, 5)
+		r.wantAll()
+	})
+	scenario(t, "newest first, no times", xtest.Options{ReplayLimit: 10, NoTimes: true, Faults: newest}, func(r *rig) {
+		resume(r, 3, 20)
+		r.wantStored(r.expected(0, 3), gap(schema.GapReplayLimit), r.expected(13, 23))
+	})
+}
+
 func TestOldRepeatLeavesThePosition(t *testing.T) {
 	scenario(t, "", xtest.Options{}, func(r *rig) {
 		r.publish(10)
