@@ -269,6 +269,26 @@ func TestRetention(t *testing.T) {
 	})
 }
 
+func TestRestOfAnExpiredBacklogExpires(t *testing.T) {
+	scenario(t, "", xtest.Options{ReplayLimit: 10, Retention: time.Hour}, func(r *rig) {
+		r.publish(3)
+		r.stop()
+		for range 70 {
+			r.publish(1)
+			r.pass(time.Minute)
+		}
+		// The provider goes down after the first page of what is left.
+		r.feed.SetFaults(xtest.Faults{Stall: time.Second})
+		r.start()
+		r.feed.SetFaults(xtest.Faults{Refuse: http.StatusServiceUnavailable})
+		r.pass(30*time.Minute + 30*time.Second)
+		r.stop()
+		r.feed.SetFaults(xtest.Faults{})
+		r.outage(0)
+		r.wantStored(r.expected(0, 3), gap(schema.GapExpired), r.expected(14, 24), gap(schema.GapExpired), r.expected(44, 73))
+	})
+}
+
 func TestCursorRefused(t *testing.T) {
 	for _, status := range []int{http.StatusBadRequest, http.StatusGone} {
 		scenario(t, fmt.Sprint(status), xtest.Options{Faults: xtest.Faults{RefuseCursor: status}}, func(r *rig) {

@@ -18,6 +18,8 @@ type state struct {
 	recent    *recent
 	limit     int
 	retention time.Duration
+	// grace is the time to dial for the next page of a backlog that is expiring.
+	grace time.Duration
 	// dirty is set by a change that should be saved soon.
 	dirty       bool
 	savedSynced time.Time
@@ -51,7 +53,10 @@ type place struct {
 
 func newState(c Config) *state {
 	limit := min(c.ReplayLimit, 1<<30) // so that it can be doubled
-	return &state{saved: saved{Version: stateVersion}, recent: newRecent(2 * limit), limit: limit, retention: c.Retention}
+	return &state{
+		saved: saved{Version: stateVersion}, recent: newRecent(2 * limit),
+		limit: limit, retention: c.Retention, grace: c.beat(time.Minute),
+	}
 }
 
 // pass remembers a frame and moves the position to it. A rejection has no
@@ -77,7 +82,8 @@ func (s *state) pass(key uint64, subject, sid string, happened, received time.Ti
 	s.Previous, s.Last = s.Last, place{sid, logged}
 	if s.sync(logged); s.InGap {
 		s.InGap, s.Previous = false, place{}
-		s.sync(received)
+		// The gap covers what has expired so far. The rest of the backlog may yet follow it.
+		s.sync(received.Add(s.grace - s.retention))
 	}
 	if s.Doubt != nil && s.Doubt.dispelledBy(sid, happened, s.limit) {
 		s.Doubt = nil
