@@ -311,6 +311,23 @@ func TestCursorRefused(t *testing.T) {
 	})
 }
 
+func TestCursorOutlastsAFeedThatRefusesEveryDial(t *testing.T) {
+	for refused := maxRefusals + 1; refused <= 2*(maxRefusals+1); refused++ {
+		scenario(t, fmt.Sprint(refused, " refused"), xtest.Options{}, func(r *rig) {
+			r.publish(3)
+			r.feed.SetFaults(xtest.Faults{Refuse: http.StatusBadRequest})
+			r.feed.Drop()
+			r.publish(5)
+			for r.feed.Stats().Refused < refused {
+				r.pass(10 * time.Millisecond)
+			}
+			r.feed.SetFaults(xtest.Faults{})
+			r.pass(time.Minute)
+			r.wantAll()
+		})
+	}
+}
+
 func TestNoPosition(t *testing.T) {
 	scenario(t, "", xtest.Options{}, func(r *rig) {
 		r.kill()

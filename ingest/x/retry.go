@@ -12,6 +12,8 @@ type retry struct {
 	backoff, slowly ingest.Backoff
 	// refusals counts the dials in a row that were refused for their cursor.
 	refusals int
+	// blanket is true if a dial with no cursor was refused in the same way.
+	blanket bool
 }
 
 func newRetry() *retry {
@@ -23,7 +25,7 @@ func newRetry() *retry {
 
 // connected follows a socket. One that ended at once is part of the same failure.
 func (r *retry) connected(useful bool) {
-	if r.refusals = 0; useful {
+	if r.refusals, r.blanket = 0, false; useful {
 		r.backoff.Reset()
 		r.slowly.Reset()
 	}
@@ -44,6 +46,7 @@ func (r *retry) after(err error, cursor string, m *ingest.Monitor) time.Duration
 	if cursor != "" && refused.blamesCursor() {
 		r.refusals++
 	}
+	r.blanket = r.blanket || cursor == "" && refused.blamesCursor()
 	m.RateLimited(refused.wait)
 	return max(wait, refused.wait)
 }

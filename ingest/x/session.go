@@ -46,6 +46,12 @@ func (s *session) run(ctx context.Context) error {
 	for full := false; ; {
 		cursor := s.plan(full, retry.refusals)
 		sock, err := s.dial(ctx, cursor)
+		if err == nil && retry.refusals >= maxRefusals && retry.blanket {
+			// The feed may have only just come back, so the cursor gets another chance.
+			sock.close()
+			retry.connected(true)
+			continue
+		}
 		if err == nil {
 			err = s.read(ctx, sock)
 			retry.connected(s.page.moved || time.Since(sock.opened) > steady)
