@@ -379,6 +379,20 @@ func TestSeek(t *testing.T) {
 	}
 }
 
+func TestSavesWhilePaging(t *testing.T) {
+	// With no times and no pause, every socket ends at the limit, within a second.
+	scenario(t, "", xtest.Options{ReplayLimit: 50, NoTimes: true}, func(r *rig) {
+		r.publish(3)
+		r.feed.Drop()
+		r.flow(100, 10*time.Second)
+		saved, dials := r.stream.SavedBytes(), r.feed.Stats().Dials
+		r.flow(100, 10*time.Second)
+		r.want(r.feed.Stats().Dials > dials+10, "it is not paging")
+		r.want(r.stream.SavedBytes() > saved, "nothing was saved")
+		r.wantAll()
+	})
+}
+
 func TestRedialsStop(t *testing.T) {
 	settled := func(r *rig, perSecond int) {
 		dials := r.feed.Stats().Dials

@@ -32,12 +32,15 @@ type session struct {
 	page       page
 	pace       pace
 	saved      bool
+	// saves spans sockets, since a page can be over sooner than it ticks.
+	saves <-chan time.Time
 }
 
 func newSession(s *Source, log ingest.Log, state *state) *session {
 	return &session{
 		Source: s, out: outbox{log: log}, limits: log.Limits(), state: state, normaliser: s.newNormaliser(log.Limits().MaxRecord),
 		health: health{monitor: s.monitor, complaints: rate.Sometimes{First: 3, Interval: 10 * time.Second}},
+		saves:  time.Tick(s.config.beat(ingest.SaveInterval)),
 	}
 }
 
@@ -86,8 +89,6 @@ func (s *session) read(ctx context.Context, sock *socket) (end error) {
 		s.save()
 	}
 	s.begin(sock, resumed)
-	saves := time.NewTicker(s.config.beat(ingest.SaveInterval))
-	defer saves.Stop()
 	for end == nil && ctx.Err() == nil {
 		if s.out.send(); s.out.err != nil {
 			break
@@ -99,7 +100,7 @@ func (s *session) read(ctx context.Context, sock *socket) (end error) {
 			end = s.take(sock, false)
 		case <-s.page.holdEnds:
 			end = s.take(sock, true)
-		case <-saves.C:
+		case <-s.saves:
 			if s.unsaved(s.config.beat(quietSave)) {
 				s.save()
 			}
