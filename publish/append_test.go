@@ -188,6 +188,20 @@ func TestRejectedBytesAreKept(t *testing.T) {
 	}
 }
 
+func TestRejectedBytesFitASmallMaxPayload(t *testing.T) {
+	t.Parallel()
+	b := open(t, Config{URL: natstest.Run(t, 1, "max_payload: 64KB")[0].URL})
+	input := bytes.Repeat([]byte{0xff}, 200<<10)
+	once(t, b, "a", func(c *counter) {
+		data := schema.RejectedData{Reason: schema.RejectTooLarge, Bytes: input}
+		record := monitor("a").Origin.Rejected("r", data, c.log.Limits())
+		must(t, c.log.Append([]ingest.Record{record}))
+		if got, err := b.Attachment(t.Context(), record.Attachment.Name); err != nil || !bytes.Equal(got, input) {
+			t.Errorf("got %d bytes back of %d: %v", len(got), len(input), err)
+		}
+	})
+}
+
 func TestExistingStreamIsUsedAsItIs(t *testing.T) {
 	t.Parallel()
 	s := natstest.Start(t)

@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -13,6 +14,9 @@ import (
 
 // objectTimeout allows for the 16 MiB of the largest attachment.
 const objectTimeout = time.Minute
+
+// maxChunk is nats.go's default, which it does not lower to the server's max_payload.
+const maxChunk = 128 << 10
 
 // storeAttachments runs before the records that name them are stored. An
 // object's name comes from its bytes, so storing it again is harmless.
@@ -42,7 +46,8 @@ func (s *session) storeAttachment(a *ingest.Attachment) error {
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, objectTimeout)
 	defer cancel()
-	_, err = objects.PutBytes(ctx, a.Name, a.Bytes)
+	chunks := jetstream.ObjectMetaOptions{ChunkSize: uint32(min(js.Conn().MaxPayload(), maxChunk))}
+	_, err = objects.Put(ctx, jetstream.ObjectMeta{Name: a.Name, Opts: &chunks}, bytes.NewReader(a.Bytes))
 	return err
 }
 
