@@ -88,6 +88,28 @@ func TestRecoveryByTheCheckpointsRecord(t *testing.T) {
 	}
 }
 
+func TestRecoveryWhereTheStreamAllowsNoConsumer(t *testing.T) {
+	t.Parallel()
+	for name, config := range map[string]jetstream.StreamConfig{
+		"max_consumers":   {MaxConsumers: 1},
+		"consumer_limits": {ConsumerLimits: jetstream.StreamConsumerLimits{InactiveThreshold: 30 * time.Second}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			s := natstest.Start(t)
+			config.Name, config.Subjects = "X", []string{"x.>"}
+			stream, err := s.JS.CreateStream(t.Context(), config)
+			must(t, err)
+			_, err = stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "theirs"})
+			must(t, err)
+			b := open(t, Config{URL: s.URL})
+			once(t, b, "a", func(c *counter) { must(t, errors.Join(c.save(), c.add(3*shortSpan))) })
+			once(t, b, "a", func(c *counter) { must(t, c.add(1)) })
+			wantStored(t, b, "a", count(1, 3*shortSpan+1))
+		})
+	}
+}
+
 func TestLostTailIsFetchedAgain(t *testing.T) {
 	t.Parallel()
 	for name, neighbour := range map[string]int{"past the end": 0, "another record in its place": 100} {

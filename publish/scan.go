@@ -3,6 +3,7 @@ package publish
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -29,12 +30,15 @@ type span struct {
 // shortSpan is as far as single reads are cheaper than a consumer.
 const shortSpan = 32
 
-var errEnough = errors.New("read far enough")
+var (
+	errEnough     = errors.New("read far enough")
+	errNoConsumer = errors.New("the broker refuses a consumer")
+)
 
 // scan visits every message of the span in order. A consumer brings the bulk;
 // as it may run on a replica that lags, the leader says when there is no more.
 func (s stream) scan(ctx context.Context, l *link, r span, visit visitor) error {
-	for r.from <= r.to {
+	for refused := false; r.from <= r.to; {
 		msg, err := s.from(ctx, r.from)
 		if err != nil || msg == nil || msg.Sequence > r.to {
 			return err
@@ -42,7 +46,7 @@ func (s stream) scan(ctx context.Context, l *link, r span, visit visitor) error 
 		if err := visit(s.message(msg), msgID(msg)); err != nil {
 			return err
 		}
-		if r.from = msg.Sequence + 1; r.from+shortSpan > r.to {
+		if r.from = msg.Sequence + 1; refused || r.from+shortSpan > r.to {
 			continue
 		}
 		config := jetstream.OrderedConsumerConfig{
@@ -55,7 +59,9 @@ func (s stream) scan(ctx context.Context, l *link, r span, visit visitor) error 
 			r.from = m.Sequence + 1
 			return visit(m, id)
 		})
-		if err != nil && !errors.Is(err, errEnough) {
+		// Single reads are slower, but no limit on consumers can stop them.
+		refused = errors.Is(err, errNoConsumer)
+		if err != nil && !refused && !errors.Is(err, errEnough) {
 			return err
 		}
 	}
@@ -72,6 +78,9 @@ func (s stream) consume(ctx context.Context, l *link, config jetstream.OrderedCo
 	config.MaxResetAttempts = 1 // nats.go's retries cannot be cancelled
 	config.InactiveThreshold = time.Minute
 	consumer, err := s.OrderedConsumer(ctx, config)
+	if errorCode(err) != 0 {
+		return fmt.Errorf("%w: %w", errNoConsumer, err)
+	}
 	if err != nil {
 		return err
 	}
