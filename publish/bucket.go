@@ -29,7 +29,8 @@ func (b bucket) read(ctx context.Context, key string) (value []byte, revision ui
 	if msg == nil {
 		return nil, 0, err
 	}
-	if msg.Header.Get("KV-Operation") != "" { // deleted or purged
+	// Deleted, purged, or expired from a bucket that leaves markers.
+	if msg.Header.Get("KV-Operation") != "" || msg.Header.Get(jetstream.MarkerReasonHeader) != "" {
 		return nil, msg.Sequence, nil
 	}
 	return append([]byte{}, msg.Data...), msg.Sequence, nil

@@ -48,6 +48,24 @@ func TestStandbyTakesOver(t *testing.T) {
 	}
 }
 
+func TestExpiryMarkerIsNoLease(t *testing.T) {
+	t.Parallel()
+	s := natstest.Start(t)
+	b := open(t, Config{URL: s.URL})
+	if !b.link.Load().serverAtLeast(11) {
+		t.Skip("markers came with nats-server 2.11")
+	}
+	kv, err := s.JS.UpdateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: leaseBucket, TTL: time.Second, LimitMarkerTTL: time.Hour})
+	must(t, err)
+	_, err = kv.PutString(t.Context(), "a", `{"owner":"dead","token":"t"}`)
+	must(t, err)
+	natstest.Eventually(t, "the lease has expired", func() bool {
+		leases, err := s.JS.Stream(t.Context(), "KV_"+leaseBucket)
+		return err == nil && leases.CachedInfo().State.LastSeq == 2
+	})
+	must(t, b.Reset(t.Context(), monitor("a")))
+}
+
 func TestOwnerPastItsLeaseWritesNothing(t *testing.T) {
 	t.Parallel()
 	b := open(t, Config{URL: natstest.Start(t).URL})
