@@ -162,6 +162,19 @@ func TestEchoedTokenIsHidden(t *testing.T) {
 	}
 }
 
+func TestTokenIsHiddenInJSONEscapes(t *testing.T) {
+	scrubber := newScrubber(Config{Token: "c2VjcmV0+a&b=="})
+	for encoder, form := range map[string]string{
+		"Go":   `c2VjcmV0+a\u0026b==`,
+		"Gson": `c2VjcmV0+a\u0026b\u003d\u003d`,
+		".NET": `c2VjcmV0\u002Ba\u0026b==`,
+	} {
+		if got := string(scrubber.event([]byte(form))); got != "[redacted]" {
+			t.Errorf("as %s writes it, the token became %s", encoder, got)
+		}
+	}
+}
+
 func TestShortTokenAndFiltersLeaveEventsAlone(t *testing.T) {
 	source, err := New(Config{URL: "ws://feed.test?types=tweet.create", Token: "ada"}, ingesttest.Monitor(origin))
 	if err != nil {

@@ -53,13 +53,24 @@ type filter struct {
 
 var encodable = regexp.MustCompile(`[^A-Za-z0-9._-]`)
 
+// jsonEscapes are the needless escapes that common JSON encoders write.
+var jsonEscapes = []*strings.Replacer{
+	strings.NewReplacer("/", `\/`),
+	strings.NewReplacer("&", `\u0026`, "<", `\u003c`, ">", `\u003e`),
+	strings.NewReplacer("&", `\u0026`, "<", `\u003c`, ">", `\u003e`, "'", `\u0027`, "=", `\u003d`),
+	strings.NewReplacer("&", `\u0026`, "<", `\u003C`, ">", `\u003E`, "'", `\u0027`, "+", `\u002B`),
+}
+
 func newFilter(secrets []string) filter {
 	var f filter
 	var forms []string
 	for _, secret := range secrets {
 		core := slices.MaxFunc(encodable.Split(secret, -1), func(a, b string) int { return cmp.Compare(len(a), len(b)) })
 		f.cores = append(f.cores, []byte(core))
-		forms = append(forms, secret, strings.ReplaceAll(secret, "/", `\/`)) // as some JSON encoders write it
+		forms = append(forms, secret)
+		for _, escapes := range jsonEscapes {
+			forms = append(forms, escapes.Replace(secret))
+		}
 	}
 	f.replacer = ingest.NewRedactor(forms...)
 	return f
