@@ -170,6 +170,18 @@ func TestLargestRecordFitsWithTheLongestID(t *testing.T) {
 	}
 }
 
+func TestRejectionNeedsNoObjectStore(t *testing.T) {
+	t.Parallel()
+	const fourStreams = "accounts { A { jetstream { max_streams: 4 }, users: [{user: u, password: p}] } }\nno_auth_user: u"
+	b := open(t, Config{URL: natstest.Run(t, 1, fourStreams)[0].URL})
+	once(t, b, "a", func(c *counter) {
+		data := schema.RejectedData{Reason: schema.RejectTooLarge, Bytes: make([]byte, 2<<20)}
+		must(t, c.log.Append([]ingest.Record{monitor("a").Origin.Rejected("r", data, c.log.Limits())}))
+		must(t, c.add(1))
+	})
+	wantStored(t, b, "a", []string{"r", "1"})
+}
+
 func TestRejectedBytesAreKept(t *testing.T) {
 	t.Parallel()
 	b := open(t, Config{URL: natstest.Start(t).URL})

@@ -23,7 +23,12 @@ const maxChunk = 128 << 10
 func (s *session) storeAttachments(records []ingest.Record) error {
 	for i := range records {
 		if a := records[i].Attachment; a != nil {
-			if err := s.storeAttachment(a); err != nil {
+			err := s.storeAttachment(a)
+			// No retry can create the bucket, and bad input must not stop the source.
+			if code := errorCode(err); code == codeTooManyStreams || code == codeMaxBytesRequired {
+				s.monitor.Log.Error("cannot keep rejected bytes; create the object store with `nats object add`",
+					"bucket", s.limits.Bucket, "error", err)
+			} else if err != nil {
 				return s.writer.link.explain("keep rejected bytes in bucket "+s.limits.Bucket, err)
 			}
 		}

@@ -87,6 +87,7 @@ const (
 	codeAccountFull      jetstream.ErrorCode = 10002
 	codeNoPeers          jetstream.ErrorCode = 10005
 	codeServerFull       jetstream.ErrorCode = 10023
+	codeTooManyStreams   jetstream.ErrorCode = 10027
 	codeStorageTooSmall  jetstream.ErrorCode = 10047
 	codeSubjectOverlap   jetstream.ErrorCode = 10065
 	codeNotClustered     jetstream.ErrorCode = 10074
