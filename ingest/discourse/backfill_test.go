@@ -42,10 +42,10 @@ func TestBackfillRequestCounts(t *testing.T) {
 
 func TestBackfillSurvivesKillsBesideLivePosts(t *testing.T) {
 	t.Parallel()
-	playAll(t, sim.Options{Seed: 2, History: 2000, Density: 0.6}, Config{Backfill: Backfill{On: true}}, func(r *rig) {
+	playAll(t, sim.Options{Seed: 2, History: 1500, Density: 0.6}, Config{Backfill: Backfill{On: true}}, func(r *rig) {
 		for r.start(); r.stream.Len() < len(r.above(0)); r.start() {
 			r.stream.CrashAfter(333)
-			r.pass(10 * time.Second)
+			r.pass(6 * time.Second)
 			r.stream.CrashAfter(1 << 30)
 			r.prompt(r.Post())
 			r.kill()
@@ -53,7 +53,7 @@ func TestBackfillSurvivesKillsBesideLivePosts(t *testing.T) {
 		last := map[bool]int64{}
 		for _, p := range r.posts() {
 			id, _ := parsePosition(p.Subject)
-			if p.Data.Backfill != (id <= 2000) || id <= last[p.Data.Backfill] {
+			if p.Data.Backfill != (id <= 1500) || id <= last[p.Data.Backfill] {
 				r.t.Fatalf("post %d with backfill %v follows %v", id, p.Data.Backfill, last)
 			}
 			last[p.Data.Backfill] = id

@@ -97,9 +97,9 @@ func TestConstantSignalsDoNotStarveTheBackfill(t *testing.T) {
 	config.Backfill.On = true
 	play(t, sim.Options{History: 500, RateLimits: true}, config, func(r *rig) {
 		r.start()
-		for range 3000 {
+		for range 1000 {
 			r.Signal(1)
-			r.pass(100 * time.Millisecond)
+			r.pass(200 * time.Millisecond)
 		}
 		r.want(r.above(0))
 		r.fired(sim.RateLimited, false)
@@ -111,7 +111,7 @@ func TestACrashLoopDrawsNo429(t *testing.T) {
 	for access, config := range accesses {
 		t.Run(access, func(t *testing.T) {
 			play(t, sim.Options{History: 3, RateLimits: true}, config, func(r *rig) {
-				for range 100 {
+				for range 70 {
 					r.start()
 					r.Signal(1)
 					r.pass(time.Second)

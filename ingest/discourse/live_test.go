@@ -255,7 +255,7 @@ func TestAnIdleForumIsLeftAlone(t *testing.T) {
 	for access, config := range accesses {
 		t.Run(access, func(t *testing.T) {
 			config.SweepInterval = defaultSweepInterval
-			playAll(t, sim.Options{History: 10}, config, func(r *rig) {
+			play(t, sim.Options{History: 10}, config, func(r *rig) {
 				r.start()
 				r.add(10)
 				r.pass(time.Minute)

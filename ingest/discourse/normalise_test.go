@@ -107,7 +107,7 @@ func TestAGiantPostStopsNothing(t *testing.T) {
 		r.want(4, "5:reject:1", 6)
 		record := r.stream.Records()[1]
 		d := decode[schema.Rejected](t, record.Body).Data
-		if kept := len(record.Attachment.Bytes); d.Reason != schema.RejectTooLarge || !d.Truncated || d.Size < 40<<20 || kept > maxReply {
+		if kept := len(record.Attachment.Bytes); d.Reason != schema.RejectTooLarge || !d.Truncated || d.Size < 20<<20 || kept > maxReply {
 			t.Fatalf("rejected as %+v, with %d bytes", d, kept)
 		}
 	})

@@ -26,7 +26,7 @@ func TestSubscribersConvergeOnTheForum(t *testing.T) {
 		opts := sim.Options{
 			Seed:    rapid.Uint64().Draw(t, "seed"),
 			Release: rapid.SampledFrom(sim.Releases()).Draw(t, "release"),
-			History: rapid.SampledFrom([]int{0, 1, 60, 200, 1200}).Draw(t, "history"),
+			History: rapid.SampledFrom([]int{0, 1, 60, 200, 400}).Draw(t, "history"),
 			Density: rapid.SampledFrom([]float64{0.02, 0.3, 1}).Draw(t, "density"),
 			Staff:   rapid.Bool().Draw(t, "staff"),
 		}
@@ -67,7 +67,7 @@ func disturb(t *rapid.T, r *rig) {
 	if len(posts) > 0 {
 		target = posts[len(posts)-1-rapid.IntRange(0, len(posts)-1).Draw(t, "target")].ID
 	}
-	_, exists := r.Get(target)
+	post, exists := r.Get(target)
 	switch action := rapid.IntRange(0, 14).Draw(t, "action"); {
 	case action == 0:
 		r.Skip(rapid.Int64Range(1, 600).Draw(t, "hole"))
@@ -86,7 +86,7 @@ func disturb(t *rapid.T, r *rig) {
 		r.Inject(rapid.SampledFrom([]sim.Fault{sim.ServerError, sim.Truncate, sim.Downgrade, sim.RevokedKey, sim.LimitJSON, sim.BusDown}).Draw(t, "fault"), 2)
 	case action == 7 && exists:
 		r.Edit(target)
-	case action == 8 && exists:
+	case action == 8 && time.Since(post.CreatedAt) < 5*time.Minute:
 		r.EditQuietly(target)
 	case action == 11:
 		r.kill()

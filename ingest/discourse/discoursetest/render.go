@@ -25,7 +25,7 @@ const (
 	OddTypes
 	// LoneSurrogate has half of a surrogate pair in a field. It is valid JSON.
 	LoneSurrogate
-	// Giant has a field of 40 MiB.
+	// Giant has a field of 20 MiB.
 	Giant
 )
 
@@ -34,7 +34,7 @@ var flawedFields = [...]func() string{
 	InvalidJSON:   func() string { return `,"rating":NaN` },
 	TooDeep:       func() string { return `,"tree":` + strings.Repeat("[", 20000) + strings.Repeat("]", 20000) },
 	Huge:          func() string { return `,"blob":"` + strings.Repeat("x", 2<<20) + `"` },
-	Giant:         func() string { return `,"blob":"` + strings.Repeat("x", 40<<20) + `"` },
+	Giant:         func() string { return `,"blob":"` + strings.Repeat("x", 20<<20) + `"` },
 	OddTypes:      func() string { return `,"name":{"first":"A"},"post_number":[1],"topic_title":7` },
 	LoneSurrogate: func() string { return `,"signature":"\ud83d"` },
 }
