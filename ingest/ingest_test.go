@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -108,4 +109,16 @@ func TestRejectedRecordFitsAndKeepsItsBytes(t *testing.T) {
 			t.Fatalf("kept %d bytes in %s", len(kept), record.Body)
 		}
 	})
+}
+
+func TestRetryAfter(t *testing.T) {
+	const date = "Sat, 02 Jan 2027 10:00:00 GMT"
+	for value, want := range map[string]time.Duration{
+		"7": 7 * time.Second, "0.5": time.Second / 2, "1e99": time.Hour, "Sat, 02 Jan 2027 10:00:30 GMT": 30 * time.Second,
+		"": 0, "-1": 0, "NaN": 0, "soon": 0, "Fri, 01 Jan 2027 10:00:00 GMT": 0,
+	} {
+		if got := ingest.RetryAfter(http.Header{"Retry-After": {value}, "Date": {date}}, time.Hour); got != want {
+			t.Errorf("%q gave %v, want %v", value, got, want)
+		}
+	}
 }

@@ -38,7 +38,7 @@ type Log interface {
 	// records that the stream holds beyond it, each once and in order. Call it
 	// first. If the stream lost records, the Log has either chosen an older
 	// checkpoint or announced the gap: the source does nothing special.
-	// An error from state stops the source.
+	// An error from state stops the source; the Log adds the mend.
 	Recover(state State) error
 
 	// Append stores records in order and returns when all are acknowledged.

@@ -26,14 +26,8 @@ func Supervise(ctx context.Context, source Source, store Store, m *Monitor) {
 	backoff := Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
 	for {
 		start := time.Now()
-		err := store.Session(ctx, func(ctx context.Context, log Log) (err error) {
-			defer func() { // one source's bug must leave the others running
-				if p := recover(); p != nil {
-					m.Log.Error("source panicked", "stack", string(debug.Stack()))
-					err = fmt.Errorf("a bug in feedgate, please report it: %v", p)
-				}
-			}()
-			return source.Run(ctx, log)
+		err := store.Session(ctx, func(ctx context.Context, log Log) error {
+			return Contain(func() error { return source.Run(ctx, log) })
 		})
 		if _, stop := errors.AsType[StopError](err); stop {
 			m.enter(Stopped, err)
@@ -53,4 +47,15 @@ func Supervise(ctx context.Context, source Source, store Store, m *Monitor) {
 			return
 		}
 	}
+}
+
+// Contain makes a panic in work an error, as one source's bug must leave the
+// others running. A source wraps each goroutine that reads upstream data in it.
+func Contain(work func() error) (err error) {
+	defer func() {
+		if p := recover(); p != nil {
+			err = fmt.Errorf("a bug in feedgate, please report it: %v\n%s", p, debug.Stack())
+		}
+	}()
+	return work()
 }

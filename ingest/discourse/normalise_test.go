@@ -13,6 +13,7 @@ import (
 
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 	"github.com/feedgate/feedgate/schema"
+	"github.com/feedgate/feedgate/schema/schematest"
 )
 
 var testNormaliser = normaliser{source: origin.String(), base: "https://forum.test"}
@@ -138,6 +139,9 @@ func FuzzNormalise(f *testing.F) {
 			var got schema.Post
 			if err := stdjson.Unmarshal(out, &got); err != nil || !utf8.Valid(out) || !bytes.Equal(got.Data.Original, p.original) {
 				t.Fatalf("%v in %s", err, out)
+			}
+			if err := schematest.Validate(out); err != nil {
+				t.Fatal(err)
 			}
 			s := newState()
 			if err := s.Apply(out); err != nil || s.Position != p.id || s.recent.find(p.id).hash != p.hash {

@@ -9,7 +9,6 @@ package discourse
 import (
 	"context"
 	"fmt"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 
@@ -107,16 +106,10 @@ func (s *Source) Run(ctx context.Context, log ingest.Log) error {
 	return r.save()
 }
 
-// guarded makes a task's panic an error, as one forum must not take down the
-// process, and the end of ctx no error.
+// guarded makes a task's panic an error, and the end of ctx none.
 func guarded(ctx context.Context, work func(context.Context) error) func() error {
-	return func() (err error) {
-		defer func() {
-			if p := recover(); p != nil {
-				err = fmt.Errorf("a bug in feedgate, please report it: %v\n%s", p, debug.Stack())
-			}
-		}()
-		if err := work(ctx); !ended(ctx, err) {
+	return func() error {
+		if err := ingest.Contain(func() error { return work(ctx) }); !ended(ctx, err) {
 			return err
 		}
 		return nil

@@ -59,16 +59,15 @@ func (s *state) Load(c ingest.Checkpoint) error {
 	if c.State == nil {
 		return nil
 	}
-	const mend = "restore the checkpoint, or forget it with `feedgate cursor reset`"
 	err := json.Unmarshal(c.State, &s.cursors)
 	switch {
 	case s.Format > stateFormat:
-		return fmt.Errorf("the checkpoint has format %d and this feedgate reads %d: run the newer feedgate", s.Format, stateFormat)
+		return fmt.Errorf("its state has format %d, from a newer feedgate, and this one reads %d", s.Format, stateFormat)
 	case err == nil && (s.Format != stateFormat || min(s.Position, s.Floor, s.Slice, s.Backfill.Done) < 0 || s.Position > maxID):
 		err = errDamaged
 	}
 	if err != nil {
-		return fmt.Errorf("the checkpoint is damaged (%w): %s", err, mend)
+		return fmt.Errorf("its state is corrupt: %w", err)
 	}
 	for number, part := range c.Parts {
 		switch number {
@@ -80,7 +79,7 @@ func (s *state) Load(c ingest.Checkpoint) error {
 			err = s.ledger.load(number-firstShardPart, part)
 		}
 		if err != nil {
-			return fmt.Errorf("part %d of the checkpoint is damaged (%w): %s", number, err, mend)
+			return fmt.Errorf("its part %d is corrupt: %w", number, err)
 		}
 	}
 	return nil
@@ -96,7 +95,7 @@ func (s *state) Apply(body []byte) error {
 		} `json:"data"`
 	}
 	if err := json.Unmarshal(body, &r, lenient); err != nil {
-		return fmt.Errorf("a stored record is not feedgate's (%w): delete it from the stream", err)
+		return err
 	}
 	if hex, ok := strings.CutPrefix(r.ID, namelessPrefix); ok {
 		identity, err := strconv.ParseUint(hex, 16, 64)
@@ -111,7 +110,7 @@ func (s *state) Apply(body []byte) error {
 	}
 	id, c, n, ok := parseRecordID(r.ID)
 	if !ok {
-		return fmt.Errorf("the stored record %q is not feedgate's: delete it from the stream", r.ID)
+		return fmt.Errorf("its id %q is not one of feedgate's", r.ID)
 	}
 	// With the checkpoint lost, history ends below the first live post.
 	if !s.started() && c == created && !r.Data.Backfill {

@@ -62,8 +62,8 @@ func TestUnreadableStateStopsTheSource(t *testing.T) {
 		want  string
 	}{
 		"newer":        {`{"format":2,"position":{}}`, nil, "newer feedgate"},
-		"not JSON":     {`{"format":1,"posi`, nil, "damaged"},
-		"no format":    {`{}`, nil, "damaged"},
+		"not JSON":     {`{"format":1,"posi`, nil, "corrupt"},
+		"no format":    {`{}`, nil, "corrupt"},
 		"shard":        {sound, map[int64][]byte{firstShardPart: pack(make([]entry, 9))[:12]}, "part 2"},
 		"fingerprints": {sound, map[int64][]byte{recentPart: {2, 0x80}}, "part 0"},
 		"nameless":     {sound, map[int64][]byte{namelessPart: {1, 2, 3}}, "part 1"},

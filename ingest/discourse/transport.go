@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"strconv"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -97,14 +96,9 @@ func (t *transport) obey(resp *http.Response, c *call) {
 
 // askedWait is the longer of the waits in a 429's header and body, up to a day.
 func askedWait(header http.Header, body []byte) time.Duration {
-	seconds := explain(body).Extras.WaitSeconds
-	after := header.Get("Retry-After")
-	if n, err := strconv.ParseFloat(after, 64); err == nil && n > seconds {
-		seconds = n
-	} else if at, err := http.ParseTime(after); err == nil {
-		seconds = max(seconds, time.Until(at).Seconds())
-	}
-	return time.Duration(min(max(seconds, 0), 24*60*60) * float64(time.Second))
+	const most = 24 * time.Hour
+	seconds := min(explain(body).Extras.WaitSeconds, most.Seconds())
+	return max(ingest.RetryAfter(header, most), time.Duration(max(seconds, 0)*float64(time.Second)))
 }
 
 // An explanation is the JSON in which Discourse refuses a request.

@@ -8,14 +8,21 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/schema/schematest"
 )
 
 // ErrCrash is the error of a Log that a test made fail.
 var ErrCrash = errors.New("ingesttest: injected crash")
+
+// Holding a record to the contract is slow, so by default only a sample is.
+const sample = 251
+
+var validateAll = os.Getenv("FEEDGATE_TEST_VALIDATE_ALL") != ""
 
 // Stream holds one source's records and checkpoints. It drops no duplicates,
 // so a source that repeats itself is seen. The zero value is ready.
@@ -159,6 +166,11 @@ func (l *log) Append(records []ingest.Record) error {
 		}
 		if len(r.Body) > l.Limits().MaxRecord {
 			return fmt.Errorf("record %s has %d bytes, which is over the limit", r.ID, len(r.Body))
+		}
+		if validateAll || len(l.records)%sample == 0 {
+			if err := schematest.Validate(r.Body); err != nil {
+				panic(err) // an error would pass for a fault of the broker
+			}
 		}
 		r.Body = bytes.Clone(r.Body)
 		if a := r.Attachment; a != nil {

@@ -8,7 +8,6 @@ import (
 	"net"
 	"net/http"
 	"net/url"
-	"strconv"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -87,7 +86,7 @@ func (s *Source) dial(ctx context.Context, cursor string) (*socket, error) {
 	conn, reply, err := dialer.DialContext(ctx, target.String(), s.endpoint.header) //nolint:bodyclose // gorilla leaves it in memory
 	keepOpen()
 	if errors.Is(err, websocket.ErrBadHandshake) {
-		return nil, &refusal{status: reply.StatusCode, wait: retryAfter(reply.Header)}
+		return nil, &refusal{status: reply.StatusCode, wait: ingest.RetryAfter(reply.Header, maxRetryAfter)}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("dial the feed at %s: %w", target.Host, s.scrubber.error(err))
@@ -129,17 +128,6 @@ func (r *refusal) unauthorized() bool {
 // blamesCursor reports whether the dial might work with no last_id.
 func (r *refusal) blamesCursor() bool {
 	return r.status == http.StatusBadRequest || r.status == http.StatusGone
-}
-
-func retryAfter(h http.Header) time.Duration {
-	value := h.Get("Retry-After")
-	if seconds, err := strconv.ParseUint(value, 10, 32); err == nil {
-		return min(time.Duration(seconds)*time.Second, maxRetryAfter)
-	}
-	if date, err := http.ParseTime(value); err == nil {
-		return min(time.Until(date)-clockSkew(h), maxRetryAfter)
-	}
-	return 0
 }
 
 // clockSkew is the most by which the provider's clock can be ahead of ours. It

@@ -101,7 +101,7 @@ func (n *normaliser) normalise(f frame) *result {
 	e := &n.result.event
 	n.fill(e, trimSpace(data))
 	switch {
-	case e.Subject == "":
+	case strings.TrimSpace(e.Subject) == "": // CloudEvents readers refuse a blank subject
 		return reject(schema.RejectMissingID, "fields.id leads to no number and no text")
 	case !safeType(strings.TrimPrefix(e.Type, typePrefix)):
 		return reject(schema.RejectUnsafeType, "fields.type leads to nothing that can be a subject")

@@ -12,6 +12,7 @@ import (
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/ingesttest"
 	"github.com/feedgate/feedgate/schema"
+	"github.com/feedgate/feedgate/schema/schematest"
 )
 
 func testNormaliser(t testing.TB, c Config, maxRecord int) func(string) *result {
@@ -75,7 +76,7 @@ func nested(depth int) string { return strings.Repeat("[", depth) + strings.Repe
 
 // oddFrames are events, however strange. Each has a record id of its own.
 var oddFrames = []string{
-	`{"id":" ","sid":"$SID","type":"t"}`,
+	`{"id":" a ","sid":"$SID","type":"t"}`,
 	`{"id":"a b","sid":"$SID","type":"t"}`,
 	`{"id":"a\r\nb","sid":"$SID","type":"t"}`,
 	`{"id":"a:update","sid":"$SID","type":"t"}`,
@@ -109,6 +110,7 @@ var badFrames = []badFrame{
 	{`[1]`, schema.RejectMissingID},
 	{`null`, schema.RejectMissingID},
 	{`{"id":"","type":"t"}`, schema.RejectMissingID},
+	{`{"id":" \t","type":"t"}`, schema.RejectMissingID},
 	{`{"sid":"$SID","type":"t"}`, schema.RejectMissingID},
 	{`{"sid":"$SID","id":{"a":1},"type":"t"}`, schema.RejectMissingID},
 	{`{"sid":"$SID","id":true,"type":"t"}`, schema.RejectMissingID},
@@ -185,6 +187,9 @@ func FuzzNormalise(f *testing.F) {
 		}
 		if !json.Valid(body) || !utf8.Valid(body) || len(body) > limits.MaxRecord {
 			t.Fatalf("the record is %q", body)
+		}
+		if err := schematest.Validate(body); err != nil {
+			t.Fatal(err)
 		}
 		// Recovery must know the frame again from its record.
 		st := newState(Config{}.withDefaults())

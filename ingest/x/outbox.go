@@ -62,7 +62,7 @@ func (o *outbox) send() {
 	default:
 		landed := make(chan error, 1)
 		o.landed = landed
-		go func() { landed <- o.log.Append(records) }()
+		go func() { landed <- ingest.Contain(func() error { return o.log.Append(records) }) }()
 	}
 }
 

@@ -10,6 +10,8 @@ import (
 	"time"
 
 	"github.com/gorilla/websocket"
+
+	"github.com/feedgate/feedgate/ingest"
 )
 
 // MaxFrame is how much of a frame is kept. The rest is read and counted, since
@@ -57,7 +59,7 @@ func (s *Source) openSocket(conn *websocket.Conn, wire *meter, skew time.Duratio
 	sock.wg.Go(func() { sock.ping(ctx, min(s.config.IdleTimeout/3, s.config.beat(5*time.Second))) })
 	sock.wg.Go(func() {
 		defer close(sock.readDone)
-		err := sock.read()
+		err := ingest.Contain(sock.read)
 		if e, ok := errors.AsType[net.Error](err); ok && e.Timeout() {
 			err = fmt.Errorf("no data and no pong for %s", s.config.IdleTimeout)
 		}
