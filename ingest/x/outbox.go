@@ -43,6 +43,9 @@ func (o *outbox) add(r ingest.Record) {
 
 func (o *outbox) addEvent(e *schema.XEvent) {
 	b := &o.filling
+	if b.bodies == nil { // growing it in steps would leave each step behind, held by its records
+		b.bodies = make([]byte, 0, maxAppendBytes+maxAppendBytes/16)
+	}
 	start := len(b.bodies)
 	b.bodies = e.AppendJSON(b.bodies)
 	o.add(ingest.Record{Type: e.Type, ID: e.ID, Body: b.bodies[start:], Time: e.Time})

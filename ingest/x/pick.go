@@ -3,6 +3,7 @@ package x
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -100,7 +101,7 @@ func (p *picker) walk(n *node) error {
 			return err
 		}
 		name := quoted[1 : len(quoted)-1]
-		if bytes.IndexByte(name, '\\') >= 0 {
+		if slices.Contains(name, '\\') { // quicker than IndexByte on so few bytes
 			p.name, _ = jsontext.AppendUnquote(p.name[:0], quoted) // a lone surrogate matches no path
 			name = p.name
 		}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 
 	"github.com/cespare/xxhash/v2"
+	"github.com/kamstrup/intmap"
 
 	"github.com/feedgate/feedgate/ingest"
 )
@@ -32,33 +33,34 @@ type recent struct {
 	head       uint8
 	chunkBytes int
 	changed    [chunks]bool
-	chunkOf    map[uint64]uint8 // the newest that has the key
+	// chunkOf names the newest chunk with each key. It is one flat table, where a
+	// Go map costs three cache misses a lookup.
+	chunkOf *intmap.Map[uint64, uint8]
 }
 
 // newRecent remembers at least this many frames.
 func newRecent(frames int) *recent {
 	perChunk := min(max(frames, minRecent)/(chunks-1)+1, ingest.MaxPart/keySize/keysPerFrame)
-	return &recent{chunkBytes: perChunk * keysPerFrame * keySize, chunkOf: map[uint64]uint8{}}
+	return &recent{chunkBytes: perChunk * keysPerFrame * keySize, chunkOf: intmap.New[uint64, uint8](1024)}
 }
 
-func (r *recent) has(key uint64) bool {
-	_, ok := r.chunkOf[key]
-	return ok
-}
+func (r *recent) has(key uint64) bool { return r.chunkOf.Has(key) }
 
 // add makes key the newest, also if it is there already.
 func (r *recent) add(key uint64) {
 	if len(r.ring[r.head]) >= r.chunkBytes {
 		r.head = (r.head + 1) % chunks
 		for b := r.ring[r.head]; len(b) > 0; b = b[keySize:] {
-			if old := binary.LittleEndian.Uint64(b); r.chunkOf[old] == r.head {
-				delete(r.chunkOf, old)
+			old := binary.LittleEndian.Uint64(b)
+			if chunk, _ := r.chunkOf.Get(old); chunk == r.head {
+				r.chunkOf.Del(old)
 			}
 		}
 		r.ring[r.head] = r.ring[r.head][:0]
 	}
 	r.ring[r.head] = binary.LittleEndian.AppendUint64(r.ring[r.head], key)
-	r.chunkOf[key], r.changed[r.head] = r.head, true
+	r.chunkOf.Put(key, r.head)
+	r.changed[r.head] = true
 }
 
 // takeChanges returns copies of the chunks that changed since the last call.
@@ -83,7 +85,7 @@ func (r *recent) load(parts map[int64][]byte, head uint8) error {
 		}
 		r.ring[i] = append([]byte(nil), part...)
 		for ; len(part) > 0; part = part[keySize:] {
-			r.chunkOf[binary.LittleEndian.Uint64(part)] = i
+			r.chunkOf.Put(binary.LittleEndian.Uint64(part), i)
 		}
 	}
 	return nil
