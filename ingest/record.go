@@ -9,10 +9,6 @@ import (
 	"github.com/feedgate/feedgate/schema"
 )
 
-// MaxDepth is the deepest nesting of upstream JSON that is passed on. With the
-// envelope it stays inside the 128 levels at which strict parsers give up.
-const MaxDepth = 100
-
 // A Record is one encoded message for the stream.
 type Record struct {
 	// Type and ID repeat the attributes in Body.

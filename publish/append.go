@@ -108,6 +108,7 @@ func (s *session) refused(a *appending, cause *jetstream.APIError) error {
 		var last uint64
 		if _, err := fmt.Sscanf(cause.Description, "wrong last sequence: %d", &last); err == nil {
 			s.writer.observe(last)
+			a.alone = true // a busy neighbour may win again, and a whole batch would be sent in vain
 			return nil
 		}
 	case codeStoreFailed, codeAccountFull, codeServerFull:

@@ -67,7 +67,7 @@ func parseBus(body []byte, position int64) (int64, int, error) {
 		Channel string         `json:"channel"`
 		Data    jsontext.Value `json:"data"`
 	}
-	if json.Unmarshal(body, &reply, lenient) != nil {
+	if json.Unmarshal(body, &reply, ingest.Lenient) != nil {
 		return 0, 0, errNotDiscourse
 	}
 	messages := 0
@@ -78,7 +78,7 @@ func parseBus(body []byte, position int64) (int64, int, error) {
 			messages++
 		case "/__status":
 			positions := map[string]int64{channel: position}
-			if json.Unmarshal(m.Data, &positions, lenient) != nil {
+			if json.Unmarshal(m.Data, &positions, ingest.Lenient) != nil {
 				return 0, 0, errNotDiscourse
 			}
 			position = positions[channel]

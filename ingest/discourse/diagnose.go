@@ -86,7 +86,7 @@ func (c *client) categories(ctx context.Context) (all []category) {
 			} `json:"category_list"`
 		}
 		call := call{path: path + uncached(), urgent: true, timeout: requestTimeout}
-		if _, err := c.do(ctx, &call); err != nil || json.Unmarshal(call.body, &reply, lenient) != nil {
+		if _, err := c.do(ctx, &call); err != nil || json.Unmarshal(call.body, &reply, ingest.Lenient) != nil {
 			continue
 		}
 		for queue := slices.Concat(reply.Categories, reply.List.Categories); len(queue) > 0; queue = queue[1:] {

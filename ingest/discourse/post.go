@@ -8,16 +8,11 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/schema"
 )
-
-// lenient accepts all valid JSON, such as repeated names and lone surrogates.
-// UTF-8 is checked apart.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // A post is the few fields that are decoded. One of an unexpected type is left empty.
 type post struct {
@@ -51,7 +46,7 @@ func parsePost(e element) post {
 	p := post{original: original, size: e.size}
 	dec := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(dec)
-	dec.Reset(bytes.NewBuffer(original), lenient)
+	dec.Reset(bytes.NewBuffer(original), ingest.Lenient)
 	valid := p.decode(dec) == nil && dec.InputOffset() == int64(len(original))
 	switch {
 	case e.size > int64(len(original)):

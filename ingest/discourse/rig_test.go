@@ -246,7 +246,7 @@ func (r *rig) posts() (posts []schema.Post) {
 
 func decode[T any](t tester, body []byte) (v T) {
 	t.Helper()
-	if err := json.Unmarshal(body, &v, lenient); err != nil {
+	if err := json.Unmarshal(body, &v, ingest.Lenient); err != nil {
 		t.Fatalf("decode %.300s: %v", body, err)
 	}
 	return v

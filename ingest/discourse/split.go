@@ -7,6 +7,8 @@ import (
 	"io"
 
 	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/feedgate/feedgate/ingest"
 )
 
 const (
@@ -50,7 +52,7 @@ func splitPosts(reply io.Reader, visit func(element)) error {
 
 // postList returns what follows the opening bracket of latest_posts.
 func postList(reply io.Reader) (*bufio.Reader, bool) {
-	dec := jsontext.NewDecoder(io.LimitReader(reply, minKept), lenient)
+	dec := jsontext.NewDecoder(io.LimitReader(reply, minKept), ingest.Lenient)
 	if t, err := dec.ReadToken(); err != nil || t.Kind() != '{' {
 		return nil, false
 	}
@@ -71,13 +73,13 @@ func postList(reply io.Reader) (*bufio.Reader, bool) {
 
 // nextElement reads up to the comma or bracket that ends an element, and returns that too.
 func nextElement(list *bufio.Reader, keep int) (e element, end byte, err error) {
-	var n nesting
+	var n ingest.Nesting
 	for end == 0 {
 		if _, err := list.Peek(1); err != nil {
 			return e, 0, err
 		}
 		chunk, _ := list.Peek(list.Buffered())
-		i := n.end(chunk)
+		i := n.End(chunk)
 		if i < len(chunk) {
 			end = chunk[i]
 		}
@@ -85,46 +87,5 @@ func nextElement(list *bufio.Reader, keep int) (e element, end byte, err error) 
 		_, _ = list.Discard(min(i+1, len(chunk))) // it is in the buffer
 	}
 	trimmed := bytes.Trim(e.kept, " \t\r\n")
-	return element{trimmed, e.size - int64(len(e.kept)-len(trimmed)), n.deepest}, end, nil
-}
-
-// nesting follows JSON's strings and brackets from one chunk to the next.
-type nesting struct {
-	depth, deepest  int
-	quoted, escaped bool
-}
-
-// end returns the index of the byte that ends the element, or else len(b).
-func (n *nesting) end(b []byte) int {
-	for i := 0; i < len(b); i++ {
-		switch c := b[i]; {
-		case n.escaped:
-			n.escaped = false
-		case n.quoted:
-			length := bytes.IndexByte(b[i:], '"')
-			if length < 0 {
-				n.escaped = endsInEscape(b[i:])
-				return len(b)
-			}
-			n.quoted = endsInEscape(b[i : i+length])
-			i += length
-		case c == '"':
-			n.quoted = true
-		case c == '{' || c == '[':
-			n.depth++
-			n.deepest = max(n.deepest, n.depth)
-		case n.depth == 0 && (c == ',' || c == '}' || c == ']'):
-			return i
-		case c == '}' || c == ']':
-			n.depth--
-		}
-	}
-	return len(b)
-}
-
-func endsInEscape(text []byte) (odd bool) {
-	for i := len(text) - 1; i >= 0 && text[i] == '\\'; i-- {
-		odd = !odd
-	}
-	return odd
+	return element{trimmed, e.size - int64(len(e.kept)-len(trimmed)), n.Deepest}, end, nil
 }

@@ -94,7 +94,7 @@ func (s *state) Apply(body []byte) error {
 			Original post   `json:"original"`
 		} `json:"data"`
 	}
-	if err := json.Unmarshal(body, &r, lenient); err != nil {
+	if err := json.Unmarshal(body, &r, ingest.Lenient); err != nil {
 		return err
 	}
 	if hex, ok := strings.CutPrefix(r.ID, namelessPrefix); ok {

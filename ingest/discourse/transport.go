@@ -110,6 +110,6 @@ type explanation struct {
 }
 
 func explain(body []byte) (e explanation) {
-	_ = json.Unmarshal(body, &e, lenient) // a refusal may just as well be text or HTML
+	_ = json.Unmarshal(body, &e, ingest.Lenient) // a refusal may just as well be text or HTML
 	return e
 }

@@ -25,7 +25,7 @@ func (n *normaliser) control(data []byte) {
 	r := &n.result
 	r.class = classUnknown
 	var members map[string]jsontext.Value
-	if len(data) > maxControl || json.Unmarshal(data, &members, lenient) != nil {
+	if len(data) > maxControl || json.Unmarshal(data, &members, ingest.Lenient) != nil {
 		return
 	}
 	small, says, complains := len(members) < 3, false, present(members["error"])

@@ -85,7 +85,7 @@ func (n *normaliser) normalise(f frame) *result {
 		return reject(schema.RejectTooLarge, "the frame is over the limit of %d bytes", MaxFrame)
 	case !utf8.Valid(data):
 		return reject(schema.RejectInvalidUTF8, "the frame is not UTF-8")
-	case deeperThan(data, ingest.MaxDepth):
+	case ingest.TooDeep(data):
 		return reject(schema.RejectTooDeep, "the frame nests deeper than %d levels", ingest.MaxDepth)
 	case errors.Is(err, errNotObject):
 		return reject(schema.RejectMissingID, "%v", err)

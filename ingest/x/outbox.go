@@ -9,8 +9,8 @@ const (
 	// A batch stops growing at either of these.
 	maxAppendRecords = 2000
 	maxAppendBytes   = 2 << 20
-	// smallBatch is as many records as are not worth a goroutine.
-	smallBatch = 4
+	// A batch of up to smallAppend bytes is not worth a goroutine, or its delay.
+	smallAppend = 8 << 10
 )
 
 // An outbox is the group commit: it appends one batch while the next is being
@@ -60,7 +60,7 @@ func (o *outbox) send() {
 	switch records := o.flying.records; {
 	case o.err != nil:
 		o.land(o.err)
-	case len(records) <= smallBatch:
+	case o.flying.size <= smallAppend:
 		o.land(o.log.Append(records))
 	default:
 		landed := make(chan error, 1)

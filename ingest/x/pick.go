@@ -6,12 +6,10 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-)
 
-// lenient lets duplicate names and lone surrogates pass, as JSON's grammar does.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	"github.com/feedgate/feedgate/ingest"
+)
 
 var (
 	errNotObject = errors.New("the frame is not a JSON object")
@@ -66,7 +64,7 @@ func (n *node) child(name []byte) *node {
 func (p *picker) pick(input []byte) error {
 	clear(p.values)
 	p.input = *bytes.NewBuffer(input) // the decoder reads a Buffer in place
-	p.decoder.Reset(&p.input, lenient)
+	p.decoder.Reset(&p.input, ingest.Lenient)
 	object := p.decoder.PeekKind() == '{'
 	if err := p.walk(&p.root); err != nil {
 		return err
@@ -137,27 +135,3 @@ func text(v jsontext.Value) string {
 func present(v jsontext.Value) bool { return v != nil && v.Kind() != 'n' }
 
 func trimSpace(b []byte) []byte { return bytes.Trim(b, " \t\r\n") }
-
-// deeperThan reports whether brackets outside strings nest past limit.
-func deeperThan(input []byte, limit int) bool {
-	if bytes.Count(input, []byte("{"))+bytes.Count(input, []byte("[")) <= limit {
-		return false
-	}
-	for i, depth := 0, 0; i < len(input); i++ {
-		switch input[i] {
-		case '{', '[':
-			if depth++; depth > limit {
-				return true
-			}
-		case '}', ']':
-			depth--
-		case '"':
-			for i++; i < len(input) && input[i] != '"'; i++ {
-				if input[i] == '\\' {
-					i++
-				}
-			}
-		}
-	}
-	return false
-}
