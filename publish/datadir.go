@@ -67,7 +67,10 @@ func (d dataDir) locked(name string) bool {
 // AwaitClaim returns when a gateway wants the data directory that an
 // [Broker.Offline] tool has open, or ctx ends.
 func (b *Broker) AwaitClaim(ctx context.Context) {
-	for !b.dataDir().locked(claimFile) && ingest.Sleep(ctx, lockPoll) == nil {
+	for !b.dataDir().locked(claimFile) {
+		if ingest.Sleep(ctx, lockPoll) != nil {
+			return
+		}
 	}
 }
 

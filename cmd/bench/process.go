@@ -87,11 +87,11 @@ func (r *rig) startFeedgate(sources string) (*process, error) {
 
 // feedsConfig is the config for reading feeds, with extra keys on each.
 func (r *rig) feedsConfig(extra string, feeds ...feed) string {
-	config := "x:\n"
+	config := []byte("x:\n")
 	for _, f := range feeds {
-		config += fmt.Sprintf("  - {name: %s, url: %q, ca: %q, %s}\n", f.name, f.url, r.ca, extra)
+		config = fmt.Appendf(config, "  - {name: %s, url: %q, ca: %q, %s}\n", f.name, f.url, r.ca, extra)
 	}
-	return config
+	return string(config)
 }
 
 func (p *process) profile(ctx context.Context, file string) error {

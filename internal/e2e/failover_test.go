@@ -4,6 +4,7 @@ package e2e
 
 import (
 	"net/http"
+	"slices"
 	"syscall"
 	"testing"
 	"time"
@@ -106,7 +107,7 @@ func TestTwoDeploymentsShareTheStreams(t *testing.T) {
 	t.Logf("%d events: %.2fs from one deployment, %.2fs from two", burst, timeBurst(feeds[0]).Seconds(), timeBurst(feeds...).Seconds())
 
 	// One of them recovers from between the other's records.
-	all := append(feeds, forums...)
+	all := slices.Concat(feeds, forums)
 	stopLoad := every(t, 20*time.Millisecond, func() { produce(1, all...) })
 	for _, g := range gateways {
 		end := b.end("DISCOURSE") + 50
