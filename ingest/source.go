@@ -43,7 +43,9 @@ type Log interface {
 
 	// Append stores records in order and returns when all are acknowledged.
 	// It blocks while the stream is full. It keeps no reference to records.
-	Append(records []Record) error
+	// If sent is not nil, it may be called, more than once, to say that records
+	// have left and the wait for the broker begins.
+	Append(records []Record, sent func()) error
 
 	// Save writes, atomically, a checkpoint that covers exactly the records
 	// recovered and appended so far. Save once before the first Append, then

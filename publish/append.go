@@ -15,18 +15,19 @@ import (
 // fullRetry is how often a full stream is tried again.
 const fullRetry = 500 * time.Millisecond
 
-func (s *session) Append(records []ingest.Record) error {
+func (s *session) Append(records []ingest.Record, sent func()) error {
 	return s.guard(func() error {
 		if !s.recovered {
 			return errNotRecovered
 		}
-		return s.append(records)
+		return s.append(records, sent)
 	})
 }
 
 // An appending is one Append on its way.
 type appending struct {
 	records []ingest.Record
+	sent    func()
 	start   time.Time
 	// done records are in the stream, and the monitor knows of counted ones.
 	done, counted int
@@ -36,8 +37,8 @@ type appending struct {
 	renamed bool
 }
 
-func (s *session) append(records []ingest.Record) error {
-	a := &appending{records: records, start: time.Now()}
+func (s *session) append(records []ingest.Record, sent func()) error {
+	a := &appending{records: records, sent: sent, start: time.Now()}
 	defer s.count(a)
 	if err := s.storeAttachments(records); err != nil {
 		return err
@@ -74,7 +75,7 @@ func (s *session) round(a *appending) error {
 	if err := s.lease.valid(); err != nil {
 		return err
 	}
-	answer, err := w.wire.send(s.ctx, w.link.conn, w.last, batch, id)
+	answer, err := w.wire.send(s.ctx, w.link.conn, w.last, batch, id, a.sent)
 	switch {
 	case err != nil:
 		return err

@@ -128,7 +128,7 @@ func TestAFailedLogSavesNothing(t *testing.T) {
 	st := b.Store(monitor("a"))
 	err := try(t.Context(), st, func(ctx context.Context, c *counter) error {
 		c.at = 100
-		if c.log.Append([]ingest.Record{{Type: "x.n", ID: "big", Body: make([]byte, 2<<20)}}) == nil {
+		if c.log.Append([]ingest.Record{{Type: "x.n", ID: "big", Body: make([]byte, 2<<20)}}, nil) == nil {
 			t.Error("stored a record over the limit")
 		}
 		if c.save() == nil || ctx.Err() == nil {
@@ -163,7 +163,7 @@ func TestLargestRecordFitsWithTheLongestID(t *testing.T) {
 	name := string(bytes.Repeat([]byte("n"), 64))
 	once(t, b, name, func(c *counter) {
 		id := string(bytes.Repeat([]byte("i"), 256))
-		must(t, c.log.Append([]ingest.Record{{Type: "x.n", ID: id, Body: make([]byte, c.log.Limits().MaxRecord)}}))
+		must(t, c.log.Append([]ingest.Record{{Type: "x.n", ID: id, Body: make([]byte, c.log.Limits().MaxRecord)}}, nil))
 	})
 	if got := stored(t, b, name); len(got) != 1 {
 		t.Errorf("stored %d records", len(got))
@@ -176,7 +176,7 @@ func TestRejectionNeedsNoObjectStore(t *testing.T) {
 	b := open(t, Config{URL: natstest.Run(t, 1, fourStreams)[0].URL})
 	once(t, b, "a", func(c *counter) {
 		data := schema.RejectedData{Reason: schema.RejectTooLarge, Bytes: make([]byte, 2<<20)}
-		must(t, c.log.Append([]ingest.Record{monitor("a").Origin.Rejected("r", data, c.log.Limits())}))
+		must(t, c.log.Append([]ingest.Record{monitor("a").Origin.Rejected("r", data, c.log.Limits())}, nil))
 		must(t, c.add(1))
 	})
 	wantStored(t, b, "a", []string{"r", "1"})
@@ -188,7 +188,7 @@ func TestRejectedBytesAreKept(t *testing.T) {
 	input := bytes.Repeat([]byte{0xff, 1, 2}, 1<<20)
 	once(t, b, "a", func(c *counter) {
 		data := schema.RejectedData{Reason: schema.RejectTooLarge, Bytes: input}
-		must(t, c.log.Append([]ingest.Record{monitor("a").Origin.Rejected("r", data, c.log.Limits())}))
+		must(t, c.log.Append([]ingest.Record{monitor("a").Origin.Rejected("r", data, c.log.Limits())}, nil))
 	})
 	msg, err := b.Get(t.Context(), schema.KindX, 1)
 	must(t, err)
@@ -207,7 +207,7 @@ func TestRejectedBytesFitASmallMaxPayload(t *testing.T) {
 	once(t, b, "a", func(c *counter) {
 		data := schema.RejectedData{Reason: schema.RejectTooLarge, Bytes: input}
 		record := monitor("a").Origin.Rejected("r", data, c.log.Limits())
-		must(t, c.log.Append([]ingest.Record{record}))
+		must(t, c.log.Append([]ingest.Record{record}, nil))
 		if got, err := b.Attachment(t.Context(), record.Attachment.Name); err != nil || !bytes.Equal(got, input) {
 			t.Errorf("got %d bytes back of %d: %v", len(got), len(input), err)
 		}

@@ -111,7 +111,7 @@ func numbers(from, n int) []ingest.Record {
 
 func (c *counter) add(n int) error {
 	c.at += n
-	return c.log.Append(numbers(c.at-n+1, n))
+	return c.log.Append(numbers(c.at-n+1, n), nil)
 }
 
 func (c *counter) save() error {

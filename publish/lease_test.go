@@ -91,7 +91,7 @@ func lateWrite(t *testing.T, js jetstream.JetStream, last uint64, records []inge
 		records = records[:1]
 	}
 	// Other ids stand for a duplicate window that has passed.
-	_, err := w.send(t.Context(), js.Conn(), last, records, func(i int) string { return schema.MsgID("/x/a", records[i].ID) + "#late" })
+	_, err := w.send(t.Context(), js.Conn(), last, records, func(i int) string { return schema.MsgID("/x/a", records[i].ID) + "#late" }, nil)
 	must(t, err)
 }
 

@@ -196,7 +196,7 @@ func (s *session) replay(end uint64, state ingest.State) error {
 		return nil
 	}
 	gap := s.monitor.Origin.Gap(owed, schema.GapData{Reason: schema.GapStreamLost, Before: s.saved.Position})
-	if err := s.append([]ingest.Record{gap}); err != nil {
+	if err := s.append([]ingest.Record{gap}, nil); err != nil {
 		return err
 	}
 	return state.Apply(gap.Body)

@@ -72,7 +72,7 @@ func (w *wire) open(conn *nats.Conn) error {
 // more as a fast-ingest batch that ends at its first failure. Each message
 // names the sequence that it expects, so the ack's sequence tells how many
 // were stored. An ack with an Error means none; an error means unknown.
-func (w *wire) send(ctx context.Context, conn *nats.Conn, last uint64, records []ingest.Record, id func(int) string) (ack, error) {
+func (w *wire) send(ctx context.Context, conn *nats.Conn, last uint64, records []ingest.Record, id func(int) string, sent func()) (ack, error) {
 	if w.replies == nil {
 		if err := w.open(conn); err != nil {
 			return ack{}, err
@@ -105,6 +105,9 @@ func (w *wire) send(ctx context.Context, conn *nats.Conn, last uint64, records [
 		}
 	}
 	w.msg.Data = nil
+	if sent != nil {
+		sent()
+	}
 
 	w.timeout.Reset(requestTimeout)
 	defer w.timeout.Stop()

@@ -39,7 +39,7 @@ type sink struct {
 	full func()
 }
 
-func (s *sink) Append(records []ingest.Record) error {
+func (s *sink) Append(records []ingest.Record, _ func()) error {
 	if s.left -= len(records); s.left == 0 {
 		s.full()
 	}

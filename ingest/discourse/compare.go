@@ -34,7 +34,7 @@ func (r *run) publish(fill func(*batch) error) error {
 		return err
 	}
 	if len(b.records) > 0 {
-		if err := r.log.Append(b.records); err != nil {
+		if err := r.log.Append(b.records, nil); err != nil {
 			return err
 		}
 	}

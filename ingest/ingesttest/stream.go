@@ -157,7 +157,10 @@ func (l *log) Recover(state ingest.State) error {
 	return nil
 }
 
-func (l *log) Append(records []ingest.Record) error {
+func (l *log) Append(records []ingest.Record, sent func()) error {
+	if sent != nil {
+		sent()
+	}
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, r := range records {

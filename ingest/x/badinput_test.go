@@ -84,14 +84,14 @@ type weighingLog struct {
 	peak *uint64
 }
 
-func (l weighingLog) Append(records []ingest.Record) error {
+func (l weighingLog) Append(records []ingest.Record, sent func()) error {
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
 	*l.peak = max(*l.peak, stats.HeapSys-stats.HeapReleased)
 	for i := range records {
 		records[i].Attachment = nil
 	}
-	return l.Log.Append(records)
+	return l.Log.Append(records, sent)
 }
 
 func TestHugeFrames(t *testing.T) {

@@ -61,7 +61,7 @@ type countingLog struct {
 	done func()
 }
 
-func (l *countingLog) Append(records []ingest.Record) error {
+func (l *countingLog) Append(records []ingest.Record, _ func()) error {
 	if l.left -= len(records); l.left == 0 {
 		l.done()
 	}

@@ -1,6 +1,8 @@
 package x
 
 import (
+	"sync"
+
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -19,7 +21,7 @@ type outbox struct {
 	log             ingest.Log
 	filling, flying recordBatch
 	// landed has the outcome of the batch in flight. It is nil if there is none.
-	landed chan error
+	landed <-chan error
 	// err is the log's first failure.
 	err error
 }
@@ -61,12 +63,23 @@ func (o *outbox) send() {
 	case o.err != nil:
 		o.land(o.err)
 	case o.flying.size <= smallAppend:
-		o.land(o.log.Append(records))
+		o.land(o.log.Append(records, nil))
 	default:
-		landed := make(chan error, 1)
-		o.landed = landed
-		go func() { landed <- ingest.Contain(func() error { return o.log.Append(records) }) }()
+		o.landed = o.launch(records)
 	}
+}
+
+// launch appends in the background, and returns once the records have left. To
+// fill the next batch any sooner would take the CPU from a broker that waits for this one.
+func (o *outbox) launch(records []ingest.Record) <-chan error {
+	landed, left := make(chan error, 1), make(chan struct{})
+	sent := sync.OnceFunc(func() { close(left) })
+	go func() {
+		defer sent()
+		landed <- ingest.Contain(func() error { return o.log.Append(records, sent) })
+	}()
+	<-left
+	return landed
 }
 
 // land takes the outcome of the batch in flight.

@@ -198,10 +198,13 @@ type slowLog struct {
 	largest *int
 }
 
-func (l slowLog) Append(records []ingest.Record) error {
+func (l slowLog) Append(records []ingest.Record, sent func()) error {
 	*l.largest = max(*l.largest, len(records))
+	if sent != nil {
+		sent()
+	}
 	time.Sleep(l.wait(len(records)))
-	return l.Log.Append(records)
+	return l.Log.Append(records, sent)
 }
 
 func TestBackPressure(t *testing.T) {
