@@ -80,7 +80,8 @@ func (b *Broker) dataDir() dataDir { return dataDir(b.opts.Embedded.DataDir) }
 // the port, when the config's own data lies elsewhere.
 func (b *Broker) checkSameGateway() error {
 	if d := b.dataDir(); b.opts.NATS.UsesEmbedded() && b.embedded == nil && d.hasData() && !d.locked(lockFile) {
-		return fmt.Errorf("the gateway on %s does not use the data directory %s: stop it, or change embedded.listen", b.opts.Embedded.Listen, d)
+		return fmt.Errorf("the gateway on %s does not use the data directory %s: to change that gateway's data, give its --config; "+
+			"to change this directory's, stop it first", b.opts.Embedded.Listen, d)
 	}
 	return nil
 }

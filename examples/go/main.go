@@ -35,7 +35,8 @@ func run(stream, name string, ackWait time.Duration) error {
 	defer stop()
 
 	nc, err := nats.Connect(cmp.Or(os.Getenv("NATS_URL"), nats.DefaultURL),
-		nats.UserInfo(os.Getenv("NATS_USER"), os.Getenv("NATS_PASSWORD")), nats.MaxReconnects(-1))
+		nats.UserInfo(os.Getenv("NATS_USER"), os.Getenv("NATS_PASSWORD")), nats.Token(os.Getenv("NATS_TOKEN")),
+		nats.MaxReconnects(-1))
 	if err != nil {
 		return fmt.Errorf("connecting (is feedgate running, and NATS_URL right?): %w", err)
 	}

@@ -16,6 +16,7 @@ const nc = await connect({
   servers: process.env.NATS_URL ?? "127.0.0.1:4222",
   user: process.env.NATS_USER,
   pass: process.env.NATS_PASSWORD,
+  token: process.env.NATS_TOKEN,
   maxReconnectAttempts: -1,
 });
 const jsm = await jetstreamManager(nc);
