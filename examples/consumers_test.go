@@ -4,6 +4,7 @@ package examples_test
 import (
 	"bufio"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net/http/httptest"
@@ -33,8 +34,10 @@ func TestGoConsumers(t *testing.T) {
 }
 
 func TestNodeConsumers(t *testing.T) {
-	if _, err := os.Stat("node/node_modules"); err != nil && os.Getenv("FEEDGATE_TEST_TOOLS") == "" {
-		t.Skip("run `npm ci` in examples/node first")
+	_, noNode := exec.LookPath("node")
+	_, noModules := os.Stat("node/node_modules")
+	if err := errors.Join(noNode, noModules); err != nil && os.Getenv("FEEDGATE_TEST_TOOLS") == "" {
+		t.Skipf("needs Node and `npm ci` in examples/node: %v", err)
 	}
 	fiveGetEveryRecordWhileOneIsKilled(t, "node", "node/consumer.js", "--ack-wait-ms=1000")
 }
