@@ -1,10 +1,13 @@
 asyncapi: 3.0.0
 info:
   title: feedgate
-  version: 1.0.0
+  version: 1.1.0
   description: |
     Discourse posts and X feed events on NATS JetStream. The stream DISCOURSE holds `discourse.>`,
     and the stream X holds `x.>`. A deployment with `nats.prefix` puts it, and a dot, before every address.
+
+    A deployment with `nats.subjects: keyed` writes to the channels whose names start with `keyed`, and any other to the
+    rest. A record's `type` is the same in both layouts, and a stream may hold both.
   license:
     name: MIT
 defaultContentType: application/cloudevents+json
@@ -26,9 +29,14 @@ channels:
     description: A post's text or version changed.
     messages:
       post: {$ref: "#/components/messages/post"}
+  postUpdated:
+    address: discourse.post.updated
+    description: Only a post's topic, title, post number, category, author or accepted_answer changed. The record carries the whole post.
+    messages:
+      post: {$ref: "#/components/messages/post"}
   postRemoved:
     address: discourse.post.removed
-    description: A post is no longer visible. The record carries no content.
+    description: A post is no longer visible, or was erased. The record carries no content.
     messages:
       post: {$ref: "#/components/messages/post"}
   postRestored:
@@ -47,9 +55,7 @@ channels:
   xEvent:
     address: x.{type}
     parameters:
-      type:
-        description: The provider's event type. It can have several tokens, so subscribe to `x.>`.
-        examples: [tweet.create, tweet.quote, search.match, profile.screen_name]
+      type: {$ref: "#/components/parameters/type"}
     messages:
       xEvent: {$ref: "#/components/messages/xEvent"}
   feedGap:
@@ -61,6 +67,74 @@ channels:
     messages:
       rejected: {$ref: "#/components/messages/rejected"}
 
+  keyedPost:
+    address: discourse.{source}.{category}.post
+    parameters:
+      source: {$ref: "#/components/parameters/source"}
+      category: {$ref: "#/components/parameters/category"}
+    messages:
+      post: {$ref: "#/components/messages/post"}
+  keyedPostEdited:
+    address: discourse.{source}.{category}.post.edited
+    parameters:
+      source: {$ref: "#/components/parameters/source"}
+      category: {$ref: "#/components/parameters/category"}
+    messages:
+      post: {$ref: "#/components/messages/post"}
+  keyedPostUpdated:
+    address: discourse.{source}.{category}.post.updated
+    parameters:
+      source: {$ref: "#/components/parameters/source"}
+      category: {$ref: "#/components/parameters/category"}
+    messages:
+      post: {$ref: "#/components/messages/post"}
+  keyedPostRemoved:
+    address: discourse.{source}.{category}.post.removed
+    parameters:
+      source: {$ref: "#/components/parameters/source"}
+      category: {$ref: "#/components/parameters/category"}
+    messages:
+      post: {$ref: "#/components/messages/post"}
+  keyedPostRestored:
+    address: discourse.{source}.{category}.post.restored
+    parameters:
+      source: {$ref: "#/components/parameters/source"}
+      category: {$ref: "#/components/parameters/category"}
+    messages:
+      post: {$ref: "#/components/messages/post"}
+  keyedForumGap:
+    address: discourse.{source}._.feedgate.gap
+    parameters:
+      source: {$ref: "#/components/parameters/source"}
+    messages:
+      gap: {$ref: "#/components/messages/gap"}
+  keyedForumRejected:
+    address: discourse.{source}._.feedgate.rejected
+    parameters:
+      source: {$ref: "#/components/parameters/source"}
+    messages:
+      rejected: {$ref: "#/components/messages/rejected"}
+  keyedXEvent:
+    address: x.{source}.{target}.{type}
+    parameters:
+      source: {$ref: "#/components/parameters/source"}
+      target: {$ref: "#/components/parameters/target"}
+      type: {$ref: "#/components/parameters/type"}
+    messages:
+      xEvent: {$ref: "#/components/messages/xEvent"}
+  keyedFeedGap:
+    address: x.{source}._.feedgate.gap
+    parameters:
+      source: {$ref: "#/components/parameters/source"}
+    messages:
+      gap: {$ref: "#/components/messages/gap"}
+  keyedFeedRejected:
+    address: x.{source}._.feedgate.rejected
+    parameters:
+      source: {$ref: "#/components/parameters/source"}
+    messages:
+      rejected: {$ref: "#/components/messages/rejected"}
+
 operations:
   sendPost:
     action: send
@@ -68,6 +142,9 @@ operations:
   sendPostEdited:
     action: send
     channel: {$ref: "#/channels/postEdited"}
+  sendPostUpdated:
+    action: send
+    channel: {$ref: "#/channels/postUpdated"}
   sendPostRemoved:
     action: send
     channel: {$ref: "#/channels/postRemoved"}
@@ -89,8 +166,48 @@ operations:
   sendFeedRejected:
     action: send
     channel: {$ref: "#/channels/feedRejected"}
+  sendKeyedPost:
+    action: send
+    channel: {$ref: "#/channels/keyedPost"}
+  sendKeyedPostEdited:
+    action: send
+    channel: {$ref: "#/channels/keyedPostEdited"}
+  sendKeyedPostUpdated:
+    action: send
+    channel: {$ref: "#/channels/keyedPostUpdated"}
+  sendKeyedPostRemoved:
+    action: send
+    channel: {$ref: "#/channels/keyedPostRemoved"}
+  sendKeyedPostRestored:
+    action: send
+    channel: {$ref: "#/channels/keyedPostRestored"}
+  sendKeyedForumGap:
+    action: send
+    channel: {$ref: "#/channels/keyedForumGap"}
+  sendKeyedForumRejected:
+    action: send
+    channel: {$ref: "#/channels/keyedForumRejected"}
+  sendKeyedXEvent:
+    action: send
+    channel: {$ref: "#/channels/keyedXEvent"}
+  sendKeyedFeedGap:
+    action: send
+    channel: {$ref: "#/channels/keyedFeedGap"}
+  sendKeyedFeedRejected:
+    action: send
+    channel: {$ref: "#/channels/keyedFeedRejected"}
 
 components:
+  parameters:
+    source:
+      description: The source's name in the config.
+    category:
+      description: The id of the post's category, or `_` where it is not known.
+    target:
+      description: The id of the watched account, or `_` where there is none that is one safe subject token.
+    type:
+      description: The provider's event type. It can have several tokens, so end a filter with `>`.
+      examples: [tweet.create, tweet.quote, tweet.delete, search.match, profile.screen_name]
   messages:
     post:
       name: Post
@@ -117,13 +234,15 @@ components:
               url: https://forum.example.com/t/welcome/310/2
               topic: {id: "310", title: Welcome}
               category_id: "4"
+              category_name: General
               post_number: 2
+              reply_to_post_number: 1
               version: 1
               backfill: false
               original: {id: 1042}
     xEvent:
       name: XEvent
-      summary: A frame of the X feed.
+      summary: An event of an X feed.
       headers: {$ref: "#/components/schemas/headers"}
       payload: {$ref: "record.schema.json#/definitions/XEvent"}
       examples:
@@ -146,6 +265,9 @@ components:
               post_id: "1893456789012345678"
               text: Hello, feed.
               url: https://x.com/ada/status/1893456789012345678
+              media: [{type: image, url: "https://example.com/tea.jpg"}]
+              refs: [{kind: quote, post_id: "2100", author: {id: "7", handle: grace}, text: Tea?}]
+              counts: {likes: 1, reposts: 0, views: 40}
               original: {id: ev42}
     gap:
       name: Gap

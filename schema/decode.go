@@ -48,7 +48,7 @@ func Decode(body []byte) (Record, error) {
 
 func recordOf(typ string) Record {
 	switch typ {
-	case TypePost, TypePostEdited, TypePostRemoved, TypePostRestored:
+	case TypePost, TypePostEdited, TypePostUpdated, TypePostRemoved, TypePostRestored:
 		return new(Post)
 	case KindDiscourse.GapType(), KindX.GapType():
 		return new(Gap)

@@ -58,8 +58,12 @@ func TestJSONSchemaHasTheFieldsOfTheGoTypes(t *testing.T) {
 	for i := 0; i < len(types); i++ {
 		want := map[string]bool{}
 		for _, field := range reflect.VisibleFields(types[i]) {
-			if field.Type.Kind() == reflect.Struct && field.Type.PkgPath() == types[i].PkgPath() && !slices.Contains(types, field.Type) {
-				types = append(types, field.Type)
+			held := field.Type
+			if held.Kind() == reflect.Slice {
+				held = held.Elem()
+			}
+			if held.Kind() == reflect.Struct && held.PkgPath() == types[i].PkgPath() && !slices.Contains(types, held) {
+				types = append(types, held)
 			}
 			if !field.Anonymous {
 				key, option, _ := strings.Cut(field.Tag.Get("json"), ",")
@@ -82,6 +86,7 @@ func TestJSONSchemaHasTheConstants(t *testing.T) {
 		want                 any
 	}{
 		{"Post", "type", postTypes},
+		{"Ref", "kind", schema.RefKinds()},
 		{"GapData", "reason", schema.GapReasons()},
 		{"RejectedData", "reason", schema.RejectReasons()},
 	} {
@@ -130,6 +135,13 @@ func TestAsyncAPIGivesEachSubjectItsGoType(t *testing.T) {
 	want := map[string]string{}
 	for _, subject := range subjects {
 		want[subject] = definitionOf(t, fmt.Appendf(nil, `{"source":"/","id":"1","type":%q}`, subject))
+		key := "{category}"
+		if strings.Contains(subject, ".feedgate.") {
+			key = ""
+		} else if strings.HasPrefix(subject, "x.") {
+			key = "{target}"
+		}
+		want[schema.KeyedSubject(subject, "{source}", key)] = want[subject]
 	}
 	if !maps.Equal(got, want) {
 		t.Errorf("the operations send\n%v\nwant\n%v", got, want)

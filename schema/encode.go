@@ -13,12 +13,10 @@ import (
 
 // AppendJSON appends the record as it is stored. Original must be valid JSON.
 func (r *XEvent) AppendJSON(dst []byte) []byte {
-	o := r.begin(dst).common(&r.Data.Common)
-	o = o.account("target", &r.Data.Target).text("keyword", r.Data.Keyword)
-	if r.Data.KindFinal != nil {
-		o = o.flag("kind_final", *r.Data.KindFinal)
-	}
-	return o.raw("original", r.Data.Original).end().end()
+	d := &r.Data
+	o := r.begin(dst).common(&d.Common).refs(d.Refs).counts(&d.Counts)
+	o = o.account("target", &d.Target).text("keyword", d.Keyword).optionalFlag("kind_final", d.KindFinal)
+	return o.raw("original", d.Original).end().end()
 }
 
 // AppendJSON appends the record as it is stored. Original must be valid JSON.
@@ -28,7 +26,9 @@ func (r *Post) AppendJSON(dst []byte) []byte {
 	if d.Topic != (Topic{}) {
 		o = o.open("topic").text("id", d.Topic.ID).text("title", d.Topic.Title).end()
 	}
-	o = o.text("category_id", d.CategoryID).count("post_number", d.PostNumber).count("version", d.Version)
+	o = o.text("category_id", d.CategoryID).text("category_name", d.CategoryName)
+	o = o.count("post_number", d.PostNumber).count("reply_to_post_number", d.ReplyToPostNumber)
+	o = o.optionalFlag("accepted_answer", d.AcceptedAnswer).count("version", d.Version)
 	return o.flag("backfill", d.Backfill).raw("original", d.Original).end().end()
 }
 
@@ -77,6 +77,18 @@ func (o object) open(name string) object { return append(o.key(name), '{') }
 
 func (o object) end() object { return append(o, '}') }
 
+func (o object) openList(name string) object { return append(o.key(name), '[') }
+
+// openItem begins the next object in a list.
+func (o object) openItem() object {
+	if o[len(o)-1] != '[' {
+		o = append(o, ',')
+	}
+	return append(o, '{')
+}
+
+func (o object) endList() object { return append(o, ']') }
+
 func (o object) text(name, value string) object {
 	if value == "" {
 		return o
@@ -87,6 +99,20 @@ func (o object) text(name, value string) object {
 }
 
 func (o object) flag(name string, value bool) object { return strconv.AppendBool(o.key(name), value) }
+
+func (o object) optionalFlag(name string, value *bool) object {
+	if value == nil {
+		return o
+	}
+	return o.flag(name, *value)
+}
+
+func (o object) optionalCount(name string, value *int64) object {
+	if value == nil {
+		return o
+	}
+	return strconv.AppendInt(o.key(name), *value, 10)
+}
 
 func (o object) count(name string, value int) object {
 	if value == 0 {
@@ -113,8 +139,38 @@ func (o object) account(name string, a *Account) object {
 	return o.open(name).text("id", a.ID).text("handle", a.Handle).text("name", a.Name).end()
 }
 
+func (o object) media(list []Media) object {
+	if list == nil {
+		return o
+	}
+	o = o.openList("media")
+	for _, m := range list {
+		o = o.openItem().text("type", m.Type).text("url", m.URL).text("thumbnail", m.Thumbnail).end()
+	}
+	return o.endList()
+}
+
+func (o object) refs(list []Ref) object {
+	if list == nil {
+		return o
+	}
+	o = o.openList("refs")
+	for _, r := range list {
+		o = o.openItem().text("kind", string(r.Kind)).text("post_id", r.PostID).account("author", &r.Author).text("text", r.Text).end()
+	}
+	return o.endList()
+}
+
+func (o object) counts(c *Counts) object {
+	if *c == (Counts{}) {
+		return o
+	}
+	o = o.open("counts").optionalCount("likes", c.Likes).optionalCount("reposts", c.Reposts)
+	return o.optionalCount("replies", c.Replies).optionalCount("quotes", c.Quotes).optionalCount("views", c.Views).end()
+}
+
 // common leaves Original to the caller, so that the long part comes last.
 func (o object) common(c *Common) object {
 	o = o.text("op", string(c.Op)).flag("first", c.First).text("position", c.Position).time("received_at", c.ReceivedAt)
-	return o.text("post_id", c.PostID).account("author", &c.Author).text("text", c.Text).text("url", c.URL)
+	return o.text("post_id", c.PostID).account("author", &c.Author).text("text", c.Text).text("url", c.URL).media(c.Media)
 }

@@ -29,11 +29,15 @@ const (
 	GapNoPosition GapReason = "no_position"
 	// GapStreamLost: records that had been stored are gone from the stream.
 	GapStreamLost GapReason = "stream_lost"
+	// GapUnreadable: the forum fails to serve these posts, while the rest of it works.
+	GapUnreadable GapReason = "unreadable"
+	// GapLogReset: the saved position now names another event in the feed's log.
+	GapLogReset GapReason = "log_reset"
 )
 
 // GapReasons lists every [GapReason].
 func GapReasons() []GapReason {
-	return []GapReason{GapReplayLimit, GapExpired, GapCursorRefused, GapNoPosition, GapStreamLost}
+	return []GapReason{GapReplayLimit, GapExpired, GapCursorRefused, GapNoPosition, GapStreamLost, GapUnreadable, GapLogReset}
 }
 
 // Rejected stands in for upstream input that could not become a record.
@@ -70,11 +74,16 @@ const (
 	RejectMissingID   RejectReason = "missing_id"
 	RejectUnsafeType  RejectReason = "unsafe_type"
 	RejectTooLarge    RejectReason = "too_large"
+	// RejectNotAnEvent: an object has no id by the field map, and is no control frame.
+	RejectNotAnEvent RejectReason = "not_an_event"
+	// RejectJQError: the source's jq program failed on the value, or passed a limit.
+	RejectJQError RejectReason = "jq_error"
 )
 
 // RejectReasons lists every [RejectReason].
 func RejectReasons() []RejectReason {
 	return []RejectReason{
 		RejectInvalidJSON, RejectInvalidUTF8, RejectTooDeep, RejectMissingID, RejectUnsafeType, RejectTooLarge,
+		RejectNotAnEvent, RejectJQError,
 	}
 }

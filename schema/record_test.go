@@ -44,6 +44,17 @@ func fill(t *rapid.T, v reflect.Value) {
 		*p = rapid.SampledFrom(schema.GapReasons()).Draw(t, "reason")
 	case *schema.RejectReason:
 		*p = rapid.SampledFrom(schema.RejectReasons()).Draw(t, "reason")
+	case *schema.RefKind:
+		*p = rapid.SampledFrom(schema.RefKinds()).Draw(t, "kind")
+	case **int64:
+		*p = rapid.Ptr(rapid.Int64Min(0), true).Draw(t, "count")
+	case *[]schema.Media, *[]schema.Ref:
+		if n := rapid.IntRange(-1, 3).Draw(t, "length, or -1 for nil"); n >= 0 {
+			v.Set(reflect.MakeSlice(v.Type(), n, n))
+			for i := range n {
+				fill(t, v.Index(i))
+			}
+		}
 	case *string:
 		*p = texts.Draw(t, "text")
 	case *int, *int64:
@@ -93,7 +104,7 @@ var records = rapid.Custom(func(t *rapid.T) schema.Record {
 })
 
 var (
-	postTypes = []string{schema.TypePost, schema.TypePostEdited, schema.TypePostRemoved, schema.TypePostRestored}
+	postTypes = []string{schema.TypePost, schema.TypePostEdited, schema.TypePostUpdated, schema.TypePostRemoved, schema.TypePostRestored}
 	lenient   = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 )
 

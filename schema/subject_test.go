@@ -50,3 +50,14 @@ func TestMsgIDIsReversibleOrHashed(t *testing.T) {
 		}
 	})
 }
+
+func TestEscapeIDQuotesOnlyWhatCloudEventsForbids(t *testing.T) {
+	for id, want := range map[string]string{
+		"ev42": "ev42", "a%0Ab": "a%0Ab", `a\nb`: `a\nb`, "é 茶": "é 茶",
+		"a\nb": `"a\nb"`, `"a\nb"`: `"\"a\\nb\""`, "\x00": `"\x00"`, "a\u0085": `"a\u0085"`, "a\uffff": `"a\uffff"`,
+	} {
+		if got := schema.EscapeID(id); got != want {
+			t.Errorf("EscapeID(%q) = %s, want %s", id, got, want)
+		}
+	}
+}
