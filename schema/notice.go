@@ -33,11 +33,16 @@ const (
 	GapUnreadable GapReason = "unreadable"
 	// GapLogReset: the saved position now names another event in the feed's log.
 	GapLogReset GapReason = "log_reset"
+	// GapStateLost: the checkpoint was lost after older records had expired, so
+	// events may be missing or repeated.
+	GapStateLost GapReason = "state_lost"
 )
 
 // GapReasons lists every [GapReason].
 func GapReasons() []GapReason {
-	return []GapReason{GapReplayLimit, GapExpired, GapCursorRefused, GapNoPosition, GapStreamLost, GapUnreadable, GapLogReset}
+	return []GapReason{
+		GapReplayLimit, GapExpired, GapCursorRefused, GapNoPosition, GapStreamLost, GapUnreadable, GapLogReset, GapStateLost,
+	}
 }
 
 // Rejected stands in for upstream input that could not become a record.
