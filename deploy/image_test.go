@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/internal/launch"
 )
 
 const certificates = "/etc/ssl/certs/ca-certificates.crt"
@@ -19,22 +20,22 @@ type store struct {
 }
 
 func (s store) command(args ...string) *exec.Cmd {
-	cmd := tool(s.t, "buildah", append([]string{"--storage-driver=vfs", "--root", s.root + "/images", "--runroot", s.root + "/run"}, args...)...)
+	cmd := launch.Tool(s.t, "buildah", append([]string{"--storage-driver=vfs", "--root", s.root + "/images", "--runroot", s.root + "/run"}, args...)...)
 	cmd.Env = append(cmd.Environ(), "BUILDAH_ISOLATION=chroot")
 	return cmd
 }
 
 func (s store) do(args ...string) string {
 	s.t.Helper()
-	return strings.TrimSpace(output(s.t, s.command(args...)))
+	return strings.TrimSpace(launch.Output(s.t, s.command(args...)))
 }
 
 // makeBuilder stands in for the golang image, so that nothing is pulled. It
 // returns the flags that lend it this machine's Go and caches.
 func (s store) makeBuilder() []string {
-	output(s.t, exec.Command("go", "mod", "download"))
+	launch.Output(s.t, exec.Command("go", "mod", "download"))
 	builder := s.do("from", "scratch")
-	for _, file := range append(matches(`(/\S+)`, output(s.t, tool(s.t, "ldd", "/bin/sh"))), "/bin/sh", certificates) {
+	for _, file := range append(matches(`(/\S+)`, launch.Output(s.t, launch.Tool(s.t, "ldd", "/bin/sh"))), "/bin/sh", certificates) {
 		target, err := filepath.EvalSymlinks(file)
 		if err != nil {
 			s.t.Fatal(err)
@@ -43,7 +44,7 @@ func (s store) makeBuilder() []string {
 	}
 	flags := []string{"--build-arg", "BUILDER=localhost/builder", "--volume", s.t.TempDir() + ":/tmp"}
 	for name, mode := range map[string]string{"GOROOT": "ro", "GOMODCACHE": "rw", "GOCACHE": "rw"} {
-		dir := strings.TrimSpace(output(s.t, exec.Command("go", "env", name)))
+		dir := strings.TrimSpace(launch.Output(s.t, exec.Command("go", "env", name)))
 		s.do("config", "--env", name+"="+dir, builder)
 		flags = append(flags, "--volume", dir+":"+dir+":"+mode)
 	}
@@ -53,7 +54,7 @@ func (s store) makeBuilder() []string {
 }
 
 func TestImage(t *testing.T) {
-	if !everything {
+	if !launch.AllTools() {
 		t.Skip("slow, and needs root and buildah: set FEEDGATE_TEST_TOOLS=1")
 	}
 	s := store{t, t.TempDir()}
@@ -69,10 +70,13 @@ func TestImage(t *testing.T) {
 	s.do("copy", "--chmod=644", container, config, "/etc/feedgate.yaml")
 	// The container shares this machine's network, so it gets free ports.
 	s.do("config", "--env", "FEEDGATE_HTTP=127.0.0.1:0", "--env", "FEEDGATE_CONFIG=/etc/feedgate.yaml", container)
-	gateway := start(t, s.command("run", container, "--", "feedgate", "run", "--listen", "127.0.0.1:0"))
-	awaitPage(t, "http://"+gateway.await(t, `http=(\S+)`)+"/metrics", `version="v9.8.7"`, `feedgate_stream_messages{stream="DISCOURSE"} 20`)
-	gateway.stop()
+	gateway := launch.Run(t, s.command("run", container, "--", "feedgate", "run", "--listen", "127.0.0.1:0"))
+	defer gateway.Stop()
+	awaitPage(t, "http://"+gateway.Await(t, `http=(\S+)`)+"/metrics", `version="v9.8.7"`, `feedgate_stream_messages{stream="DISCOURSE"} 20`)
+	gateway.Stop()
 
 	mustContain(t, s.do("run", container, "--", "feedgate", "check"), "data in /data")
-	start(t, s.command("run", container, "--", "feedgate", "demo", "--listen", "127.0.0.1:0")).await(t, `discourse\.post `)
+	demo := launch.Run(t, s.command("run", container, "--", "feedgate", "demo", "--listen", "127.0.0.1:0"))
+	defer demo.Stop() // killing buildah would leave the container running
+	demo.Await(t, `discourse\.post `)
 }

@@ -2,8 +2,6 @@
 package deploy_test
 
 import (
-	"bytes"
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -11,125 +9,34 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"regexp"
 	"strings"
-	"sync"
-	"syscall"
 	"testing"
-	"time"
+
+	"github.com/feedgate/feedgate/internal/launch"
+	"github.com/feedgate/feedgate/internal/natstest"
 )
 
-// everything makes a missing tool a failure, and turns the slow image build on.
-var everything = os.Getenv("FEEDGATE_TEST_TOOLS") != ""
-
-// patience only ends a test that has failed.
-const patience = 2 * time.Minute
-
-var binDir string
-
-func TestMain(m *testing.M) {
-	var err error
-	if binDir, err = os.MkdirTemp("", "feedgate-deploy"); err != nil {
-		panic(err)
-	}
-	defer os.RemoveAll(binDir)
-	m.Run()
-}
-
-var build = sync.OnceValues(func() ([]byte, error) {
-	return exec.Command("go", "build", "-buildvcs=false", "-o", binDir, "../cmd/feedgate").CombinedOutput()
-})
+func TestMain(m *testing.M) { launch.Main(m) }
 
 // feedgate is the real binary, with nothing of this machine's environment.
 func feedgate(t *testing.T, env []string, args ...string) *exec.Cmd {
 	t.Helper()
-	if out, err := build(); err != nil {
-		t.Fatalf("building feedgate: %v\n%s", err, out)
-	}
-	cmd := exec.Command(filepath.Join(binDir, "feedgate"), args...)
-	cmd.Dir = t.TempDir()
-	cmd.Env = append([]string{"TMPDIR=" + cmd.Dir}, env...)
-	return cmd
+	return launch.Isolated(t.TempDir(), env, launch.Feedgate(t), args...)
 }
 
-func tool(t *testing.T, name string, args ...string) *exec.Cmd {
-	t.Helper()
-	if _, err := exec.LookPath(name); err != nil {
-		if everything {
-			t.Fatal(err)
-		}
-		t.Skip(err)
-	}
-	return exec.Command(name, args...)
-}
-
-// output runs cmd, which must succeed.
-func output(t *testing.T, cmd *exec.Cmd) string {
-	t.Helper()
-	var stderr bytes.Buffer
-	cmd.Stderr = &stderr
-	out, err := cmd.Output()
-	if err != nil {
-		t.Fatalf("%s: %v\n%s%s", cmd, err, out, &stderr)
-	}
-	return string(out)
-}
-
-// A daemon is a process that runs until stop, or the end of the test.
-type daemon struct {
-	log  string
-	stop func()
-}
-
-func start(t *testing.T, cmd *exec.Cmd) daemon {
-	t.Helper()
-	log, err := os.Create(filepath.Join(t.TempDir(), "log"))
-	if err != nil {
-		t.Fatal(err)
-	}
-	defer log.Close()
-	cmd.Stdout, cmd.Stderr = log, log
-	if err := cmd.Start(); err != nil {
-		t.Fatal(err)
-	}
-	d := daemon{log: log.Name()}
-	d.stop = sync.OnceFunc(func() {
-		defer time.AfterFunc(patience, func() { _ = cmd.Process.Kill() }).Stop()
-		_ = cmd.Process.Signal(syscall.SIGTERM) // it may have ended
-		_ = cmd.Wait()                          // buildah turns the signal into a kill
-	})
-	t.Cleanup(func() {
-		if d.stop(); t.Failed() {
-			t.Logf("%s ended with %v, and printed:\n%.6000s", cmd, cmd.ProcessState, read(t, d.log))
-		}
-	})
-	return d
-}
-
-// await waits for pattern in the output, and returns its last group.
-func (d daemon) await(t *testing.T, pattern string) string {
-	t.Helper()
-	var match []string
-	eventually(t, func() error {
-		if match = regexp.MustCompile(pattern).FindStringSubmatch(read(t, d.log)); match == nil {
-			return fmt.Errorf("nothing like %q was printed", pattern)
-		}
-		return nil
-	})
-	return match[len(match)-1]
-}
-
+// eventually waits until try succeeds. If it never does, its last error is logged.
 func eventually(t *testing.T, try func() error) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
-	defer cancel()
-	for err := try(); err != nil; err = try() {
-		select {
-		case <-ctx.Done():
-			t.Fatal(err)
-		case <-time.After(100 * time.Millisecond):
+	var err error
+	defer func() {
+		if err != nil {
+			t.Log(err)
 		}
-	}
+	}()
+	natstest.Eventually(t, "a check passes", func() bool {
+		err = try()
+		return err == nil
+	})
 }
 
 // page returns the body at url, or an error unless it has every wanted text.

@@ -10,6 +10,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 	"go.yaml.in/yaml/v4"
+
+	"github.com/feedgate/feedgate/internal/launch"
 )
 
 const (
@@ -18,9 +20,9 @@ const (
 )
 
 func TestChart(t *testing.T) {
-	output(t, tool(t, "helm", "lint", "--strict", chart, "--values", exampleValues))
+	launch.Output(t, launch.Tool(t, "helm", "lint", "--strict", chart, "--values", exampleValues))
 	render := func(template string, args ...string) string {
-		return output(t, tool(t, "helm", append([]string{"template", chart, "-f", exampleValues, "--show-only", "templates/" + template}, args...)...))
+		return launch.Output(t, launch.Tool(t, "helm", append([]string{"template", chart, "-f", exampleValues, "--show-only", "templates/" + template}, args...)...))
 	}
 
 	var configMap struct{ Data map[string]string }
@@ -29,7 +31,7 @@ func TestChart(t *testing.T) {
 	}
 	env := []string{"NATS_PASSWORD=secret-1", "DISCOURSE_KEY=secret-2", "X_TOKEN=secret-3"}
 	config := write(t, "feedgate.yaml", configMap.Data["feedgate.yaml"])
-	mustContain(t, output(t, feedgate(t, env, "check", "--config", config)), "nats://nats:4222", ":9464")
+	mustContain(t, launch.Output(t, feedgate(t, env, "check", "--config", config)), "nats://nats:4222", ":9464")
 
 	mustContain(t, render("deployment.yaml", "--set", "fileSecrets={tls}"),
 		"replicas: 2", `secretRef: {name: "feedgate-keys"}`, "/etc/feedgate-secrets/tls", `secretName: "tls"`)
@@ -38,11 +40,11 @@ func TestChart(t *testing.T) {
 	rule := render("prometheusrule.yaml", "--set", "prometheusRule.labels.release=main")
 	mustContain(t, rule, "\n    release: main\n")
 	_, spec, _ := strings.Cut(rule, "\nspec:\n")
-	mustContain(t, output(t, tool(t, "promtool", "check", "rules", write(t, "rules.yaml", spec))), fmt.Sprint(strings.Count(read(t, "alerts.yaml"), "- alert:"), " rules"))
+	mustContain(t, launch.Output(t, launch.Tool(t, "promtool", "check", "rules", write(t, "rules.yaml", spec))), fmt.Sprint(strings.Count(read(t, "alerts.yaml"), "- alert:"), " rules"))
 }
 
 func TestChartNeedsANATSURL(t *testing.T) {
-	out, err := tool(t, "helm", "template", chart).CombinedOutput()
+	out, err := launch.Tool(t, "helm", "template", chart).CombinedOutput()
 	if err == nil || !strings.Contains(string(out), "set config.nats.url") {
 		t.Errorf("got %v:\n%s", err, out)
 	}
@@ -52,7 +54,7 @@ func TestCompose(t *testing.T) {
 	// A password that starts like a number must not be parsed as one.
 	env := write(t, ".env", "FEEDGATE_NATS_PASSWORD=1e5f\nSUBSCRIBER_NATS_PASSWORD=2b\nADMIN_NATS_PASSWORD=3k\n"+
 		"GRAFANA_PASSWORD=4\nDISCOURSE_URL=https://forum.example.com\n")
-	rendered := output(t, tool(t, "docker-compose", "--file", "compose/compose.yaml", "--env-file", env, "config", "--format", "json"))
+	rendered := launch.Output(t, launch.Tool(t, "docker-compose", "--file", "compose/compose.yaml", "--env-file", env, "config", "--format", "json"))
 	var project struct {
 		Services map[string]struct {
 			Environment map[string]string
@@ -77,7 +79,7 @@ func TestCompose(t *testing.T) {
 	for name, value := range gateway {
 		check.Env = append(check.Env, name+"="+value)
 	}
-	mustContain(t, output(t, check), "nats://nats:4222")
+	mustContain(t, launch.Output(t, check), "nats://nats:4222")
 
 	for name, value := range project.Services["nats"].Environment {
 		t.Setenv(name, value)
@@ -94,7 +96,7 @@ func TestCompose(t *testing.T) {
 func TestSystemdUnit(t *testing.T) {
 	unit := strings.ReplaceAll(read(t, "systemd/feedgate.service"), "/usr/local/bin", filepath.Dir(feedgate(t, nil).Path))
 	// An unknown key is only a warning.
-	if out, err := tool(t, "systemd-analyze", "verify", write(t, "feedgate.service", unit)).CombinedOutput(); err != nil || strings.Contains(string(out), "feedgate") {
+	if out, err := launch.Tool(t, "systemd-analyze", "verify", write(t, "feedgate.service", unit)).CombinedOutput(); err != nil || strings.Contains(string(out), "feedgate") {
 		t.Errorf("got %v:\n%s", err, out)
 	}
 }

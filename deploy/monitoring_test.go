@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/feedgate/feedgate/internal/launch"
 )
 
 // matches returns the first group of each match, sorted, with no repeats.
@@ -22,7 +24,7 @@ func matches(pattern, text string) []string {
 }
 
 func TestAlertRules(t *testing.T) {
-	output(t, tool(t, "promtool", "test", "rules", "alerts_test.yaml"))
+	launch.Output(t, launch.Tool(t, "promtool", "test", "rules", "alerts_test.yaml"))
 }
 
 func TestEachAlertHasARunbookAndACase(t *testing.T) {
@@ -40,15 +42,15 @@ func TestEachAlertHasARunbookAndACase(t *testing.T) {
 	}
 }
 
-func startDemo(t *testing.T) daemon {
-	return start(t, feedgate(t, nil, "demo", "--http", "127.0.0.1:0", "--listen", "127.0.0.1:0"))
+func startDemo(t *testing.T) *launch.Process {
+	return launch.Run(t, feedgate(t, nil, "demo", "--http", "127.0.0.1:0", "--listen", "127.0.0.1:0"))
 }
 
 // metricsAddress finds the demo's HTTP address in its output.
 const metricsAddress = `http://(\S+)/metrics`
 
 func TestMetricsAreThoseThatTheDocsAndRulesName(t *testing.T) {
-	metrics := awaitPage(t, "http://"+startDemo(t).await(t, metricsAddress)+"/metrics", "feedgate_backfill_progress_ratio{", "feedgate_consumer_pending_messages{")
+	metrics := awaitPage(t, "http://"+startDemo(t).Await(t, metricsAddress)+"/metrics", "feedgate_backfill_progress_ratio{", "feedgate_consumer_pending_messages{")
 	exported := matches(`# TYPE feedgate_(\w+)`, metrics)
 	if listed := matches("\n\\| `(\\w+)` \\| (?:counter|gauge|histogram) ", read(t, "../docs/operations.md")); !slices.Equal(listed, exported) {
 		t.Errorf("the docs list\n%v\nand the gateway exports\n%v", listed, exported)
@@ -58,20 +60,20 @@ func TestMetricsAreThoseThatTheDocsAndRulesName(t *testing.T) {
 			t.Errorf("a rule uses feedgate_%s, which is not exported", name)
 		}
 	}
-	check := tool(t, "promtool", "check", "metrics")
+	check := launch.Tool(t, "promtool", "check", "metrics")
 	check.Stdin = strings.NewReader(metrics)
-	output(t, check)
+	launch.Output(t, check)
 }
 
 func TestEveryDashboardQueryReturnsData(t *testing.T) {
-	cmd := tool(t, "prometheus", "--web.listen-address=127.0.0.1:0", "--storage.tsdb.path", t.TempDir())
+	cmd := launch.Tool(t, "prometheus", "--web.listen-address=127.0.0.1:0", "--storage.tsdb.path", t.TempDir())
 	rules, err := filepath.Abs("alerts.yaml")
 	if err != nil {
 		t.Fatal(err)
 	}
-	config := strings.NewReplacer("15s", "1s", "feedgate:9464", startDemo(t).await(t, metricsAddress), "alerts.yaml", rules).Replace(read(t, "compose/prometheus.yaml"))
+	config := strings.NewReplacer("15s", "1s", "feedgate:9464", startDemo(t).Await(t, metricsAddress), "alerts.yaml", rules).Replace(read(t, "compose/prometheus.yaml"))
 	cmd.Args = append(cmd.Args, "--config.file", write(t, "prometheus.yaml", config))
-	api := "http://" + start(t, cmd).await(t, `msg="Listening on".* address=(\S+)`) + "/api/v1/"
+	api := "http://" + launch.Run(t, cmd).Await(t, `msg="Listening on".* address=(\S+)`) + "/api/v1/"
 
 	var dashboard struct {
 		Templating struct{ List []struct{ Query string } }

@@ -1,7 +1,7 @@
 package deploy_test
 
 import (
-	"crypto/tls"
+	"crypto/x509"
 	"encoding/pem"
 	"errors"
 	"fmt"
@@ -9,12 +9,13 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
+	"github.com/feedgate/feedgate/internal/launch"
+	"github.com/feedgate/feedgate/internal/natstest"
 	"github.com/feedgate/feedgate/schema/schematest"
 )
 
@@ -25,7 +26,7 @@ type secured struct {
 	forum           *discoursetest.Forum
 	feed            *xtest.Feed
 	url, ca, config string
-	serverLog       string
+	server          *natstest.Process
 }
 
 func secure(t *testing.T) secured {
@@ -36,28 +37,17 @@ func secure(t *testing.T) secured {
 	t.Cleanup(s.feed.Drop)
 	s.ca = write(t, "ca.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: forum.Certificate().Raw})))
 
+	der, err := x509.MarshalPKCS8PrivateKey(forum.TLS.Certificates[0].PrivateKey)
+	if err != nil {
+		t.Fatal(err)
+	}
+	key := write(t, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})))
+	config := fmt.Sprintf("tls {cert_file: %q, key_file: %q, timeout: 30}\n", s.ca, key)
 	for _, user := range []string{"FEEDGATE", "SUBSCRIBER", "ADMIN"} {
-		t.Setenv(user+"_NATS_PASSWORD", password)
+		config += fmt.Sprintf("%s_NATS_PASSWORD: %q\n", user, password)
 	}
-	options, err := server.ProcessConfigFile("nats.conf")
-	if err != nil {
-		t.Fatal(err)
-	}
-	s.serverLog = write(t, "nats.log", "")
-	options.Host, options.Port, options.StoreDir = "127.0.0.1", server.RANDOM_PORT, t.TempDir()
-	options.LogFile, options.NoSigs = s.serverLog, true
-	options.TLSConfig, options.TLSTimeout, options.AuthTimeout = &tls.Config{Certificates: forum.TLS.Certificates}, 30, 30
-	broker, err := server.NewServer(options)
-	if err != nil {
-		t.Fatal(err)
-	}
-	broker.ConfigureLogger()
-	broker.Start()
-	t.Cleanup(broker.Shutdown)
-	if !broker.ReadyForConnections(patience) {
-		t.Fatal("NATS did not start:", read(t, s.serverLog))
-	}
-	s.url = broker.ClientURL()
+	s.server = natstest.Run(t, 1, config+read(t, "nats.conf"))[0]
+	s.url = "tls://" + s.server.Addr
 	s.config = write(t, "feedgate.yaml", fmt.Sprintf(`
 http: 127.0.0.1:0
 nats: {url: %[2]q, ca: %[1]q, user: feedgate, password: %[5]q}
@@ -69,7 +59,7 @@ x: [{name: main, url: %[4]q, ca: %[1]q, token: feed-token}]
 
 func (s secured) connect(t *testing.T, user string) jetstream.JetStream {
 	ignore := nats.ErrorHandler(func(*nats.Conn, *nats.Subscription, error) {})
-	nc, err := nats.Connect(s.url, nats.UserInfo(user, password), nats.RootCAs(s.ca), nats.Timeout(patience), ignore)
+	nc, err := nats.Connect(s.url, nats.UserInfo(user, password), nats.RootCAs(s.ca), nats.Timeout(launch.Patience), ignore)
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -89,7 +79,7 @@ func (s secured) consume(t *testing.T, stream string, n int) {
 		t.Fatal(err)
 	}
 	for i := range n {
-		msg, err := consumer.Next(jetstream.FetchMaxWait(patience))
+		msg, err := consumer.Next(jetstream.FetchMaxWait(launch.Patience))
 		if err == nil {
 			err = errors.Join(schematest.Validate(msg.Data()), msg.DoubleAck(t.Context()))
 		}
@@ -102,10 +92,10 @@ func (s secured) consume(t *testing.T, stream string, n int) {
 func TestEveryCommandWorksUnderTheShippedPermissionsOverTLS(t *testing.T) {
 	s := secure(t)
 	env := []string{"FEEDGATE_CONFIG=" + s.config}
-	command := func(args ...string) string { return output(t, feedgate(t, env, args...)) }
-	run := func() (daemon, string) {
-		gateway := start(t, feedgate(t, env, "run"))
-		metrics := "http://" + gateway.await(t, `http=(\S+)`) + "/metrics"
+	command := func(args ...string) string { return launch.Output(t, feedgate(t, env, args...)) }
+	run := func() (*launch.Process, string) {
+		gateway := launch.Run(t, feedgate(t, env, "run"))
+		metrics := "http://" + gateway.Await(t, `http=(\S+)`) + "/metrics"
 		awaitPage(t, metrics, "feedgate_broker_up 1")
 		return gateway, metrics
 	}
@@ -140,24 +130,24 @@ func TestEveryCommandWorksUnderTheShippedPermissionsOverTLS(t *testing.T) {
 	if got := command("rejected", "show", "x:101"); strings.Count(got, "a") != size {
 		t.Errorf("rejected show printed %d bytes, want %d", len(got), size)
 	}
-	tail := start(t, feedgate(t, env, "tail", "--since", "1h", "--json"))
-	tail.await(t, `"120:create"`)
-	tail.await(t, `x\.feedgate\.rejected`)
-	tail.stop()
+	tail := launch.Run(t, feedgate(t, env, "tail", "--since", "1h", "--json"))
+	tail.Await(t, `"120:create"`)
+	tail.Await(t, `x\.feedgate\.rejected`)
+	tail.Stop()
 
 	standby, metrics := run()
-	owner.stop()
+	owner.Stop()
 	s.feed.Publish(10)
 	s.forum.Post()
 	s.consume(t, "X", 10)
 	s.consume(t, "DISCOURSE", 1)
 	awaitPage(t, metrics, `feedgate_consumer_pending_messages{consumer="indexer",stream="X"} 0`)
-	standby.stop()
+	standby.Stop()
 
 	command("cursor", "set", "meta", "100")
 	command("cursor", "reset", "main")
 	command("doctor")
-	if refused := matches(`(Violation.*)`, read(t, s.serverLog)); len(refused) > 0 {
+	if refused := matches(`(Violation.*)`, s.server.Log()); len(refused) > 0 {
 		t.Errorf("NATS refused:\n%s", strings.Join(refused, "\n"))
 	}
 }

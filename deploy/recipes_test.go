@@ -4,19 +4,21 @@ import (
 	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/feedgate/feedgate/internal/launch"
 )
 
 // The manual's nats commands are run as they are written, on the demo.
 func TestRecipesForTheNATSCLI(t *testing.T) {
-	output(t, tool(t, "nats", "--version"))
+	launch.Output(t, launch.Tool(t, "nats", "--version"))
 	demo := startDemo(t)
-	env := []string{"NATS_URL=" + demo.await(t, `--server (\S+)`)}
-	demo.await(t, `discourse\.post +30 `)
-	demo.await(t, ` ev3 `)
+	env := []string{"NATS_URL=" + demo.Await(t, `--server (\S+)`)}
+	demo.Await(t, `discourse\.post +30 `)
+	demo.Await(t, ` ev3 `)
 	shell := func(script string) string {
 		cmd := exec.Command("bash", "-eo", "pipefail", "-c", script)
 		cmd.Env = append(append(cmd.Environ(), "XDG_CONFIG_HOME="+t.TempDir()), env...)
-		return output(t, cmd)
+		return launch.Output(t, cmd)
 	}
 	shell("nats consumer add X indexer --pull --defaults")
 
@@ -25,10 +27,10 @@ func TestRecipesForTheNATSCLI(t *testing.T) {
 		printed.WriteString(shell(script))
 	}
 	mustContain(t, printed.String(), `"id":"ev3:create"`)
-	if status := output(t, feedgate(t, env, "status")); strings.Contains(status, "indexer") || !strings.Contains(status, "archive") {
+	if status := launch.Output(t, feedgate(t, env, "status")); strings.Contains(status, "indexer") || !strings.Contains(status, "archive") {
 		t.Errorf("want the consumer archive, and no indexer, in:\n%s", status)
 	}
-	posts := output(t, feedgate(t, env, "tail", "discourse.>", "--no-follow", "--json"))
+	posts := launch.Output(t, feedgate(t, env, "tail", "discourse.>", "--no-follow", "--json"))
 	if err := contains(posts, `"subject":"2"`, `"subject":"30"`); err != nil || strings.Contains(posts, `"subject":"3"`) {
 		t.Errorf("want post 3 erased, and no other: %v", err)
 	}

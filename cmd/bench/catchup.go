@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"syscall"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest/x/xtest"
@@ -28,7 +27,7 @@ func (c *catchup) Run(ctx context.Context, b *bench) error {
 			if err := r.await(ctx, "X", before); err != nil {
 				return err
 			}
-			p.stop(syscall.SIGTERM)
+			p.Stop()
 			f.Publish(c.Events)
 			err = r.load(ctx, t, "catch-up", "X", before+c.Events, func() (*process, time.Duration, error) {
 				p, err := who.start(r, []feed{f})

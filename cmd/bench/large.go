@@ -6,11 +6,11 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"syscall"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
+	"github.com/feedgate/feedgate/internal/launch"
 	"github.com/feedgate/feedgate/publish"
 )
 
@@ -57,7 +57,7 @@ func (s *largeStream) records() (n int) {
 
 func (s *largeStream) round(ctx context.Context, t *table) error {
 	restart := func() error { return s.start(ctx) }
-	stop := func() error { s.gateway.stop(syscall.SIGTERM); return s.hungUp(ctx) }
+	stop := func() error { s.gateway.Stop(); return s.hungUp(ctx) }
 	for _, step := range []struct {
 		name         string
 		prepare, run func() error
@@ -97,7 +97,7 @@ func (s *largeStream) crash(ctx context.Context) error {
 	if err := s.await(ctx, "X", before+100000); err != nil {
 		return err
 	}
-	s.gateway.stop(os.Kill)
+	s.gateway.Kill()
 	return ingest.Sleep(ctx, publish.DefaultLease+time.Second)
 }
 
@@ -115,15 +115,20 @@ func (s *largeStream) hungUp(ctx context.Context) error {
 
 // lines runs a tool until it has printed n lines.
 func (s *largeStream) lines(ctx context.Context, n int, args ...string) error {
-	tool := &process{cmd: exec.CommandContext(ctx, s.Feedgate, append(args, "--config", s.configFile())...)}
-	out, err := tool.cmd.StdoutPipe()
-	if err == nil {
-		err = tool.cmd.Start()
-	}
+	cmd := exec.CommandContext(ctx, s.Feedgate, append(args, "--config", s.configFile())...)
+	// Unlike cmd.StdoutPipe, this pipe stays readable after the tool has exited.
+	out, in, err := os.Pipe()
 	if err != nil {
 		return err
 	}
-	defer tool.stop(os.Kill)
+	defer out.Close()
+	cmd.Stdout = in
+	tool, err := launch.Start(cmd)
+	in.Close()
+	if err != nil {
+		return err
+	}
+	defer tool.Kill()
 	lines := bufio.NewScanner(bufio.NewReaderSize(out, 1<<20))
 	for i := range n {
 		if !lines.Scan() {

@@ -5,14 +5,13 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
-	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 
 	"github.com/alecthomas/kong"
+
+	"github.com/feedgate/feedgate/internal/launch"
 )
 
 // bench holds what all measurements share.
@@ -46,10 +45,8 @@ func (b *bench) run(command *kong.Context) (err error) {
 	}
 	defer os.RemoveAll(b.dir)
 	if b.Feedgate == "" {
-		b.Feedgate = filepath.Join(b.dir, "feedgate")
-		build := exec.CommandContext(ctx, "go", "build", "-o", b.Feedgate, "github.com/feedgate/feedgate/cmd/feedgate")
-		if out, err := build.CombinedOutput(); err != nil {
-			return fmt.Errorf("build feedgate: %w: %s", err, out)
+		if b.Feedgate, err = launch.Build(b.dir, launch.FeedgatePackage); err != nil {
+			return err
 		}
 	}
 	command.BindTo(ctx, (*context.Context)(nil))

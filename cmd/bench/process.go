@@ -13,34 +13,31 @@ import (
 
 	"github.com/prometheus/procfs"
 
+	"github.com/feedgate/feedgate/internal/launch"
 	"github.com/feedgate/feedgate/internal/natstest"
 )
 
 // A process is a program under measurement.
 type process struct {
-	cmd  *exec.Cmd
+	*launch.Process
 	http string // feedgate's address
 }
 
 func (r *rig) start(env []string, binary string, args ...string) (*process, error) {
-	p := &process{cmd: exec.Command(binary, args...)}
-	p.cmd.Env, p.cmd.Stderr = env, os.Stderr
-	if err := p.cmd.Start(); err != nil {
+	cmd := exec.Command(binary, args...)
+	cmd.Env = env
+	cmd.Stderr = os.Stderr
+	started, err := launch.Start(cmd)
+	if err != nil {
 		return nil, err
 	}
-	r.closers = append(r.closers, func() { p.stop(os.Kill) })
-	return p, nil
-}
-
-func (p *process) stop(sig os.Signal) {
-	if p.cmd.Process.Signal(sig) == nil {
-		_ = p.cmd.Wait() // the signal is the reason
-	}
+	r.closers = append(r.closers, started.Kill)
+	return &process{Process: started}, nil
 }
 
 // usage returns the CPU time so far, and the peak resident memory in MiB.
 func (p *process) usage() (cpu time.Duration, peak float64, err error) {
-	return usage(p.cmd.Process.Pid)
+	return usage(p.PID())
 }
 
 // brokerCPU returns the CPU time of all external servers so far.

@@ -1,20 +1,21 @@
 package main
 
 import (
-	"context"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
-	"sync"
+	"syscall"
 	"testing"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
+	"github.com/feedgate/feedgate/internal/launch"
 	"github.com/feedgate/feedgate/internal/natstest"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -25,23 +26,19 @@ const (
 	anyPort   = "127.0.0.1:0"
 )
 
-// output is a pipe that a test can read while a command writes.
-type output struct {
-	mu   sync.Mutex
-	text strings.Builder
+// asFeedgate makes the test binary act as feedgate, so that commands run as real
+// processes, with the race detector if the tests have it.
+const asFeedgate = "FEEDGATE_TEST_AS_MAIN"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asFeedgate) != "" {
+		main()
+	}
+	m.Run()
 }
 
-func (o *output) Write(p []byte) (int, error) {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.Write(p)
-}
-
-func (o *output) String() string {
-	o.mu.Lock()
-	defer o.mu.Unlock()
-	return o.text.String()
-}
+// output is text that a test can read while a command writes.
+type output = launch.Buffer
 
 // A shell runs commands with its own environment.
 type shell struct {
@@ -58,22 +55,26 @@ func (s shell) lookupEnv(name string) (string, bool) {
 type job struct {
 	t              *testing.T
 	args           []string
-	stdout, stderr output
-	interrupt      context.CancelFunc
-	done           chan struct{}
-	code           int
+	process        *launch.Process
+	stdout, stderr *output
 }
 
 func (s shell) start(args ...string) *job {
-	ctx, cancel := context.WithCancel(s.t.Context())
-	j := &job{t: s.t, args: args, interrupt: cancel, done: make(chan struct{})}
-	go func() {
-		defer close(j.done)
-		j.code = run(ctx, args, process{&j.stdout, &j.stderr, s.lookupEnv})
-	}()
+	s.t.Helper()
+	program, err := os.Executable()
+	if err != nil {
+		s.t.Fatal(err)
+	}
+	// By default, the race detector waits for a second at each exit.
+	env := []string{asFeedgate + "=1", "GORACE=atexit_sleep_ms=0"}
+	for name, value := range s.env {
+		env = append(env, name+"="+value)
+	}
+	p := launch.Run(s.t, launch.Isolated(s.t.TempDir(), env, program, args...))
+	j := &job{t: s.t, args: args, process: p, stdout: &p.Stdout, stderr: &p.Stderr}
 	s.t.Cleanup(func() {
-		<-j.done
-		if all := j.stdout.String() + j.stderr.String(); strings.Contains(all, feedToken) || strings.Contains(all, forumKey) {
+		p.Stop()
+		if strings.Contains(p.Output(), feedToken) || strings.Contains(p.Output(), forumKey) {
 			s.t.Errorf("a secret leaked from %s", j)
 		}
 	})
@@ -93,13 +94,13 @@ func (s shell) fails(args ...string) string {
 }
 
 func (j *job) String() string {
-	return fmt.Sprintf("feedgate %s\nstdout:\n%.5000s\nstderr:\n%.5000s", strings.Join(j.args, " "), &j.stdout, &j.stderr)
+	return fmt.Sprintf("feedgate %s\nstdout:\n%.5000s\nstderr:\n%.5000s", strings.Join(j.args, " "), j.stdout, j.stderr)
 }
 
 func (j *job) exits(code int) *job {
 	j.t.Helper()
-	if <-j.done; j.code != code {
-		j.t.Fatalf("exit code %d, not %d, from %s", j.code, code, j)
+	if got := j.process.Wait().ExitCode(); got != code {
+		j.t.Fatalf("exit code %d, not %d, from %s", got, code, j)
 	}
 	return j
 }
@@ -107,7 +108,7 @@ func (j *job) exits(code int) *job {
 // stop is SIGTERM.
 func (j *job) stop() {
 	j.t.Helper()
-	j.interrupt()
+	j.process.Signal(syscall.SIGTERM)
 	j.exits(0)
 }
 
@@ -115,14 +116,7 @@ func (j *job) stop() {
 func (j *job) prints(texts ...string) {
 	j.t.Helper()
 	for _, text := range texts {
-		natstest.Eventually(j.t, fmt.Sprintf("%s to print %q", j.args[0], text), func() bool {
-			select {
-			case <-j.done:
-				j.t.Fatalf("ended before printing %q: %s", text, j)
-			default:
-			}
-			return strings.Contains(j.stdout.String()+j.stderr.String(), text)
-		})
+		j.process.Await(j.t, regexp.QuoteMeta(text))
 	}
 }
 

@@ -35,27 +35,17 @@ type broker struct {
 	js    jetstream.JetStream
 }
 
-func newBroker(t *testing.T) *broker {
-	s := natstest.Start(t)
+func newBroker(t *testing.T) *broker { return newBrokerWith(t, "") }
+
+// newBrokerWith adds config to the server's, such as limits.
+func newBrokerWith(t *testing.T, config string) *broker {
+	s := natstest.StartWith(t, config)
 	return &broker{t, []*natstest.Process{s.Process}, s.URL, s.JS}
 }
 
-// newCluster starts three nodes that do not tell clients of each other, so
-// that a gateway cannot find its way around a proxy.
 func newCluster(t *testing.T) *broker {
-	nodes := natstest.Run(t, 3, "")
-	for _, node := range nodes {
-		node.Stop()
-		file := filepath.Join(node.Dir, "conf")
-		text, err := os.ReadFile(file)
-		must(t, err)
-		must(t, os.WriteFile(file, bytes.Replace(text, []byte("cluster {"), []byte("cluster { no_advertise: true,"), 1), 0o600))
-	}
-	for _, node := range nodes {
-		must(t, node.Start())
-	}
-	url := natstest.URLs(nodes)
-	return &broker{t, nodes, url, natstest.Connect(t, url)}
+	c := natstest.StartCluster(t)
+	return &broker{t, c.Nodes, c.URL, c.JS}
 }
 
 // retry repeats a request until the broker, which may be restarting or

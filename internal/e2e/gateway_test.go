@@ -3,9 +3,7 @@
 package e2e
 
 import (
-	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -21,6 +19,7 @@ import (
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/launch"
 	"github.com/feedgate/feedgate/internal/natstest"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -35,9 +34,11 @@ type config struct {
 	// url is NATS's. Without one, the embedded server listens on listen.
 	url, listen string
 	// nats holds further lines of that section.
-	nats    []string
-	lease   time.Duration
-	sources []source
+	nats []string
+	// top holds further lines at the top level, and embedded further keys of that section.
+	top, embedded []string
+	lease         time.Duration
+	sources       []source
 }
 
 func (b *broker) config(sources ...source) config {
@@ -46,8 +47,10 @@ func (b *broker) config(sources ...source) config {
 
 func (c config) yaml(httpAddr string) string {
 	lines := []string{"http: " + httpAddr, "log: {level: debug}", fmt.Sprint("lease: ", cmp.Or(c.lease, shortLease))}
+	lines = append(lines, c.top...)
 	if c.url == "" {
-		lines = append(lines, fmt.Sprintf("embedded: {listen: %q}", c.listen), "nats:")
+		keys := append([]string{fmt.Sprintf("listen: %q", c.listen)}, c.embedded...)
+		lines = append(lines, "embedded: {"+strings.Join(keys, ", ")+"}", "nats:")
 	} else {
 		lines = append(lines, "nats:", "  url: "+c.url)
 	}
@@ -70,31 +73,22 @@ func (c config) yaml(httpAddr string) string {
 
 // A gateway is a feedgate process, which can be stopped and started again.
 type gateway struct {
-	t         *testing.T
-	dir, http string
-	cmd       *exec.Cmd
-	exited    chan struct{}
+	t                  *testing.T
+	program, dir, http string
+	// runs ends with the present process.
+	runs []*launch.Process
 }
 
 // newGateway writes the config file, and starts nothing.
 func newGateway(t *testing.T, c config) *gateway {
-	g := &gateway{t: t, dir: t.TempDir(), http: natstest.FreeAddr()}
-	must(t, os.WriteFile(filepath.Join(g.dir, "feedgate.yaml"), []byte(c.yaml(g.http)), 0o600))
-	t.Cleanup(func() {
-		if g.cmd == nil {
-			return
-		}
-		g.signal(os.Kill)
-		<-g.exited
-		log := g.output()
-		if strings.Contains(log, "panic") {
-			t.Error("the gateway panicked")
-		}
-		if t.Failed() {
-			t.Logf("the output of the gateway on %s ends:\n%s", g.http, log[max(len(log)-6000, 0):])
-		}
-	})
+	g := &gateway{t: t, program: launch.Feedgate(t), dir: t.TempDir(), http: natstest.FreeAddr()}
+	g.configure(c)
 	return g
+}
+
+// configure replaces the config file.
+func (g *gateway) configure(c config) {
+	must(g.t, os.WriteFile(filepath.Join(g.dir, "feedgate.yaml"), []byte(c.yaml(g.http)), 0o600))
 }
 
 func startGateway(t *testing.T, c config) *gateway {
@@ -103,46 +97,35 @@ func startGateway(t *testing.T, c config) *gateway {
 	return g
 }
 
-// command sees none of the caller's variables, which could lead it to a real broker.
-func (g *gateway) command(ctx context.Context, args ...string) *exec.Cmd {
-	cmd := exec.CommandContext(ctx, binary, args...)
-	cmd.Dir, cmd.Env = g.dir, []string{"HOME=" + g.dir, "TMPDIR=" + g.dir, "FEEDGATE_CONFIG=feedgate.yaml"}
-	return cmd
+func (g *gateway) command(args ...string) *exec.Cmd {
+	return launch.Isolated(g.dir, []string{"FEEDGATE_CONFIG=feedgate.yaml"}, g.program, args...)
 }
 
 func (g *gateway) start() { g.launch("run") }
 
 func (g *gateway) launch(args ...string) {
 	g.t.Helper()
-	out, err := os.OpenFile(filepath.Join(g.dir, "output"), os.O_CREATE|os.O_APPEND|os.O_WRONLY, 0o600)
-	must(g.t, err)
-	defer out.Close()
-	cmd, exited := g.command(context.Background(), args...), make(chan struct{})
-	cmd.Stdout, cmd.Stderr = out, out
-	must(g.t, cmd.Start())
-	g.cmd, g.exited = cmd, exited
-	go func() {
-		defer close(exited)
-		_ = cmd.Wait() // ProcessState has the outcome
-	}()
+	g.runs = append(g.runs, launch.Run(g.t, g.command(args...)))
 }
 
-// output is all that the gateway has printed, in all its lives.
+func (g *gateway) process() *launch.Process { return g.runs[len(g.runs)-1] }
+
+// output is all that the gateway has printed, in all its runs.
 func (g *gateway) output() string {
-	out, err := os.ReadFile(filepath.Join(g.dir, "output"))
-	must(g.t, err)
-	return string(out)
+	var all strings.Builder
+	for _, run := range g.runs {
+		all.WriteString(run.Output())
+	}
+	return all.String()
 }
 
 // tool runs another subcommand with the gateway's config.
 func (g *gateway) tool(args ...string) (stdout []byte, stderr string, err error) {
-	ctx, cancel := context.WithTimeout(g.t.Context(), 90*time.Second)
-	defer cancel()
-	var complaints bytes.Buffer
-	cmd := g.command(ctx, args...)
-	cmd.Stderr = &complaints
-	stdout, err = cmd.Output()
-	return stdout, complaints.String(), err
+	p := launch.Run(g.t, g.command(args...))
+	if state := p.Wait(); !state.Success() {
+		err = &exec.ExitError{ProcessState: state}
+	}
+	return []byte(p.Stdout.String()), p.Stderr.String(), err
 }
 
 func (g *gateway) mustTool(args ...string) []byte {
@@ -154,7 +137,7 @@ func (g *gateway) mustTool(args ...string) []byte {
 	return stdout
 }
 
-func (g *gateway) signal(sig os.Signal) { _ = g.cmd.Process.Signal(sig) } // it may have exited
+func (g *gateway) signal(sig os.Signal) { g.process().Signal(sig) }
 
 // kill is kill -9, of a process that was still running.
 func (g *gateway) kill() { g.t.Helper(); g.end(os.Kill, "signal: killed") }
@@ -170,15 +153,7 @@ func (g *gateway) end(sig os.Signal, want string) {
 	}
 }
 
-func (g *gateway) wait() string {
-	g.t.Helper()
-	select {
-	case <-g.exited:
-	case <-time.After(90 * time.Second):
-		g.t.Fatal("the gateway did not exit")
-	}
-	return g.cmd.ProcessState.String()
-}
+func (g *gateway) wait() string { return g.process().Wait().String() }
 
 var client = &http.Client{Timeout: 10 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
 
@@ -241,7 +216,7 @@ func (g *gateway) wantPeakUnder(mebibytes int) {
 	if runtime.GOOS != "linux" {
 		return
 	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.cmd.Process.Pid))
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", g.process().PID()))
 	must(g.t, err)
 	_, rest, _ := strings.Cut(string(status), "VmHWM:")
 	var kibibytes int

@@ -4,13 +4,11 @@ package e2e
 
 import (
 	"flag"
-	"fmt"
 	"io/fs"
-	"os"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
+	"github.com/feedgate/feedgate/internal/launch"
 	"github.com/feedgate/feedgate/internal/natstest"
 )
 
@@ -19,34 +17,19 @@ var (
 	seed       = flag.Uint64("seed", 1, "seed of the simulators and of the order of faults")
 )
 
-// binary is the feedgate under test.
-var binary string
-
 var eventually = natstest.Eventually
 
 func TestMain(m *testing.M) {
 	// The tests mostly wait, so more of them can run than there are cores.
 	_ = flag.Set("test.parallel", "6")
 	flag.Parse()
-	dir, err := os.MkdirTemp("", "feedgate-e2e-")
-	if err != nil {
-		panic(err)
-	}
-	binary = filepath.Join(dir, "feedgate")
-	code := 1
-	if out, err := exec.Command("go", "build", "-o", binary, "../../cmd/feedgate").CombinedOutput(); err != nil {
-		fmt.Fprintf(os.Stderr, "build feedgate: %v\n%s", err, out)
-	} else {
-		code = m.Run()
-	}
-	os.RemoveAll(dir)
-	os.Exit(code)
+	launch.Main(m)
 }
 
 // `go test` caches a result until a directory that a test has read changes. It
-// knows nothing of the build in TestMain.
+// knows nothing of the build of the binary.
 func TestResultDependsOnTheSources(t *testing.T) {
-	for _, dir := range []string{"cmd", "ingest", "publish"} {
+	for _, dir := range []string{"cmd", "ingest", "internal", "publish", "schema"} {
 		if err := filepath.WalkDir("../../"+dir, func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
 			t.Error(err)
 		}

@@ -8,6 +8,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/feedgate/feedgate/internal/launch"
 )
 
 // A Server is a running server with a client of the test's own.
@@ -27,8 +29,15 @@ type Cluster struct {
 // Start runs a server until the test ends.
 func Start(t testing.TB) *Server {
 	t.Helper()
-	p := Run(t, 1, "")[0]
-	return &Server{p, Connect(t, p.URL)}
+	return StartWith(t, "")
+}
+
+// StartWith is [Start] with more config, as for [Process.Configure]. opts are for
+// the test's client, such as its user.
+func StartWith(t testing.TB, config string, opts ...nats.Option) *Server {
+	t.Helper()
+	p := Run(t, 1, config)[0]
+	return &Server{p, Connect(t, p.URL, opts...)}
 }
 
 // StartCluster runs three servers until the test ends.
@@ -48,7 +57,7 @@ func Run(t testing.TB, n int, config string) []*Process {
 		t.Fatal(err)
 	}
 	for _, p := range servers {
-		t.Cleanup(p.Kill)
+		t.Cleanup(func() { p.Kill() }) // not the method value, which would keep this run
 	}
 	return servers
 }
@@ -84,10 +93,10 @@ func Connect(t testing.TB, url string, opts ...nats.Option) jetstream.JetStream 
 	return js
 }
 
-// Eventually waits for a condition, and fails the test after a minute and a half.
+// Eventually waits for a condition, and fails the test after [launch.Patience].
 func Eventually(t testing.TB, what string, condition func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(90 * time.Second); !condition(); time.Sleep(10 * time.Millisecond) {
+	for deadline := time.Now().Add(launch.Patience); !condition(); time.Sleep(10 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

@@ -4,7 +4,6 @@
 package natstest
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"math/rand/v2"
@@ -14,8 +13,9 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
+
+	"github.com/feedgate/feedgate/internal/launch"
 )
 
 // Binary returns the server's path, building it on first use.
@@ -32,18 +32,20 @@ var Binary = sync.OnceValues(func() (string, error) {
 
 // A Process is one nats-server, which can be stopped and started again.
 type Process struct {
+	// Process is the present run, or the last one.
+	*launch.Process
 	Name string
 	// Addr is the host and port for clients, and URL the same with nats://.
 	Addr, URL string
 	// Dir holds the config, the log and JetStream's files.
 	Dir string
 
-	cmd    *exec.Cmd
-	exited chan struct{}
+	// cluster is the config block that joins it to its peers, if it has any.
+	cluster string
 }
 
 // Launch starts n servers with JetStream under dir; more than one form a
-// cluster. config is added to each one's config file.
+// cluster. config is each one's, as for [Process.Configure].
 func Launch(dir string, n int, config string) ([]*Process, error) {
 	var routes []string
 	for range n {
@@ -51,24 +53,20 @@ func Launch(dir string, n int, config string) ([]*Process, error) {
 	}
 	var servers []*Process
 	for i := range n {
-		p := &Process{Name: fmt.Sprintf("n%d", i+1), Addr: FreeAddr()}
-		p.URL, p.Dir = "nats://"+p.Addr, filepath.Join(dir, p.Name)
-		text := fmt.Sprintf("server_name: %s\nlisten: %q\nlog_file: %q\njetstream { store_dir: %q }\n",
-			p.Name, p.Addr, filepath.Join(p.Dir, "log"), p.Dir)
+		name, addr := fmt.Sprintf("n%d", i+1), FreeAddr()
+		p := &Process{Name: name, Addr: addr, URL: "nats://" + addr, Dir: filepath.Join(dir, name)}
 		if n > 1 {
-			text += fmt.Sprintf("cluster { name: test, listen: %q, routes: [\"nats://%s\"] }\n",
+			// Clients are not told of other nodes, so they cannot find a way around a test's proxy.
+			p.cluster = fmt.Sprintf(`cluster {name: test, no_advertise: true, listen: %q, routes: ["nats://%s"]}`,
 				routes[i], strings.Join(routes, `", "nats://`))
 		}
-		err := os.MkdirAll(p.Dir, 0o700)
-		if err == nil {
-			err = os.WriteFile(filepath.Join(p.Dir, "conf"), []byte(text+config), 0o600)
-		}
+		err := p.Configure(config)
 		if err == nil {
 			err = p.Start()
 		}
 		if err != nil {
-			for _, p := range servers {
-				p.Kill()
+			for _, started := range servers {
+				started.Kill()
 			}
 			return nil, err
 		}
@@ -77,52 +75,51 @@ func Launch(dir string, n int, config string) ([]*Process, error) {
 	return servers, nil
 }
 
+// Configure replaces the test's part of the server's config file, which takes
+// effect at the next [Process.Start] or SIGHUP. It may hold any block, such as
+// accounts, or `jetstream {max_file_store: 2M, domain: hub}`, but no store_dir.
+func (p *Process) Configure(config string) error {
+	if err := os.MkdirAll(p.Dir, 0o700); err != nil {
+		return err
+	}
+	// Of two blocks with one name, the server uses the later.
+	text := fmt.Sprintf("server_name: %s\nlisten: %q\nlog_file: %q\nstore_dir: %q\njetstream {}\n%s\n%s\n",
+		p.Name, p.Addr, filepath.Join(p.Dir, "log"), p.Dir, p.cluster, config)
+	return os.WriteFile(filepath.Join(p.Dir, "conf"), []byte(text), 0o600)
+}
+
 // Start runs the server, and waits until it takes connections.
 func (p *Process) Start() error {
 	binary, err := Binary()
 	if err != nil {
 		return err
 	}
-	cmd, exited := exec.Command(binary, "-c", filepath.Join(p.Dir, "conf")), make(chan struct{})
-	var stderr strings.Builder
-	cmd.Stderr = &stderr
-	if err := cmd.Start(); err != nil {
+	run, err := launch.Start(exec.Command(binary, "-c", filepath.Join(p.Dir, "conf")))
+	if err != nil {
 		return err
 	}
-	p.cmd, p.exited = cmd, exited
-	go func() {
-		defer close(exited)
-		_ = cmd.Wait() // it is killed on purpose
-	}()
-	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
-	defer cancel()
+	p.Process = run
+	timeout := time.After(launch.Patience)
 	for {
 		if conn, err := net.Dial("tcp", p.Addr); err == nil {
 			return conn.Close()
 		}
 		select {
-		case <-exited:
-			log, _ := os.ReadFile(filepath.Join(p.Dir, "log"))
-			return fmt.Errorf("nats-server exited: %s%s", &stderr, log)
-		case <-ctx.Done():
-			p.Kill()
+		case <-run.Exited():
+			return fmt.Errorf("nats-server exited: %s%s", run.Output(), p.Log())
+		case <-timeout:
+			run.Kill()
 			return errors.New("nats-server did not start listening")
 		case <-time.After(10 * time.Millisecond):
 		}
 	}
 }
 
-// PID is the running server's process id.
-func (p *Process) PID() int { return p.cmd.Process.Pid }
-
-// Signal sends a signal, such as SIGSTOP.
-func (p *Process) Signal(sig os.Signal) { _ = p.cmd.Process.Signal(sig) } // it may have exited
-
-// Kill is kill -9.
-func (p *Process) Kill() { p.Signal(os.Kill); <-p.exited }
-
-// Stop shuts the server down cleanly.
-func (p *Process) Stop() { p.Signal(syscall.SIGTERM); <-p.exited }
+// Log is what the server has logged, in all its runs.
+func (p *Process) Log() string {
+	log, _ := os.ReadFile(filepath.Join(p.Dir, "log")) // there is none before the first line
+	return string(log)
+}
 
 // StreamDir is where the files of a stream in the default account are.
 func (p *Process) StreamDir(stream string) string {
