@@ -1,7 +1,5 @@
 package ingest
 
-import "fmt"
-
 // A Finding is the result of one check by `feedgate doctor`.
 type Finding struct {
 	// Check names what was tried, in a word or two.
@@ -9,8 +7,8 @@ type Finding struct {
 	Level Level  `json:"level"`
 	// Detail says what was found.
 	Detail string `json:"detail"`
-	// Mend says what to do, unless all is well.
-	Mend string `json:"mend,omitzero"`
+	// Hint says what to do, unless all is well.
+	Hint string `json:"mend,omitzero"`
 }
 
 // Level grades a [Finding].
@@ -22,18 +20,3 @@ const (
 	Warn Level = "warn"
 	Fail Level = "fail"
 )
-
-// A KeyError is a bad setting. The config loader adds the file and the line.
-type KeyError struct {
-	// Key is the dotted path below the struct that was validated.
-	Key string
-	// Problem names the cause and the mend, and quotes no secret.
-	Problem string
-}
-
-// BadKey makes a [KeyError].
-func BadKey(key, format string, args ...any) error {
-	return &KeyError{Key: key, Problem: fmt.Sprintf(format, args...)}
-}
-
-func (e *KeyError) Error() string { return e.Key + ": " + e.Problem }

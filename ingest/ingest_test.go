@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"net/http"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -18,7 +17,8 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/feedgate/feedgate/ingest"
-	"github.com/feedgate/feedgate/ingest/ingesttest"
+	"github.com/feedgate/feedgate/ingest/status"
+	"github.com/feedgate/feedgate/internal/ingesttest"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -55,26 +55,14 @@ func TestSuperviseRetriesUntilAStop(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		ingest.Supervise(ctx, s, s, m)
-		if got := m.Status(); len(s.steps) != 1 || !s.released || got.State != ingest.Stopped || got.Problem != "wrapped: corrupt" {
+		if got := m.Status(); len(s.steps) != 1 || !s.released || got.State != status.Stopped || got.Problem != "wrapped: corrupt" {
 			t.Errorf("%d steps left, released %v, status %+v", len(s.steps), s.released, got)
 		}
 	})
 }
 
-func TestBackoffDoublesWithinItsBounds(t *testing.T) {
-	b := ingest.Backoff{Min: time.Second, Max: 5 * time.Second}
-	for range 2 {
-		for _, ceiling := range []time.Duration{1, 2, 4, 5, 5} {
-			if got := b.Next(); got > ceiling*time.Second || got < ceiling*time.Second/2 {
-				t.Errorf("waited %s, want up to %d s and at least half", got, ceiling)
-			}
-		}
-		b.Reset()
-	}
-}
-
 func TestMonitorHidesSecretsInEveryForm(t *testing.T) {
-	m := ingest.NewMonitor(origin, ingest.NewMetrics(nil), slog.New(slog.DiscardHandler), "", "k3y", `k3y+a/b "c`)
+	m := ingest.NewMonitor(origin, status.NewMetrics(nil), slog.New(slog.DiscardHandler), "", "k3y", `k3y+a/b "c`)
 	m.Down(errors.New(`k3y, k3y+a/b "c, k3y%2Ba%2Fb+%22c, k3y+a/b \"c`))
 	if got, want := m.Status().Problem, "[redacted], [redacted], [redacted], [redacted]"; got != want {
 		t.Errorf("got %s", got)
@@ -83,7 +71,7 @@ func TestMonitorHidesSecretsInEveryForm(t *testing.T) {
 
 func TestEventTypeLabelIsCapped(t *testing.T) {
 	registry := prometheus.NewRegistry()
-	m := ingest.NewMonitor(origin, ingest.NewMetrics(registry), slog.New(slog.DiscardHandler))
+	m := ingest.NewMonitor(origin, status.NewMetrics(registry), slog.New(slog.DiscardHandler))
 	for i := range 1000 {
 		m.Stored([]ingest.Record{{Type: fmt.Sprint("x.type", i)}}, time.Now())
 	}
@@ -109,16 +97,4 @@ func TestRejectedRecordFitsAndKeepsItsBytes(t *testing.T) {
 			t.Fatalf("kept %d bytes in %s", len(kept), record.Body)
 		}
 	})
-}
-
-func TestRetryAfter(t *testing.T) {
-	const date = "Sat, 02 Jan 2027 10:00:00 GMT"
-	for value, want := range map[string]time.Duration{
-		"7": 7 * time.Second, "0.5": time.Second / 2, "1e99": time.Hour, "Sat, 02 Jan 2027 10:00:30 GMT": 30 * time.Second,
-		"": 0, "-1": 0, "NaN": 0, "soon": 0, "Fri, 01 Jan 2027 10:00:00 GMT": 0,
-	} {
-		if got := ingest.RetryAfter(http.Header{"Retry-After": {value}, "Date": {date}}, time.Hour); got != want {
-			t.Errorf("%q gave %v, want %v", value, got, want)
-		}
-	}
 }

@@ -1,127 +1,85 @@
 package ingest
 
 import (
+	"errors"
 	"log/slog"
 	"strings"
 	"sync"
 	"time"
 
-	"github.com/prometheus/client_golang/prometheus"
 	"golang.org/x/time/rate"
 
-	"github.com/feedgate/feedgate/schema"
+	"github.com/feedgate/feedgate/ingest/status"
+	"github.com/feedgate/feedgate/internal/redact"
 )
 
-// Phase is what a source is doing in this process.
-type Phase string
-
-// The phases of a source.
-const (
-	Standby  Phase = "standby"
-	Starting Phase = "starting"
-	Running  Phase = "running"
-	Failing  Phase = "failing"
-	HeldBack Phase = "held back"
-	Stopped  Phase = "stopped"
-)
-
-// Status is a source's condition, for /status and `feedgate status`.
-type Status struct {
-	Name  string      `json:"name"`
-	Kind  schema.Kind `json:"kind"`
-	State Phase       `json:"state"`
-	// Problem is why the source is failing, held back or stopped.
-	Problem     string    `json:"problem,omitzero"`
-	Position    string    `json:"position,omitzero"`
-	LastContact time.Time `json:"last_contact,omitzero"`
-	LastRecord  time.Time `json:"last_record,omitzero"`
-	Backfill    Progress  `json:"backfill,omitzero"`
-}
-
-// Progress counts the ids of a backfill's range.
-type Progress struct {
-	Done  int64 `json:"done"`
-	Total int64 `json:"total"`
-}
-
-// maxEventTypes caps the event_type label, which the upstream chooses.
-const maxEventTypes = 40
+// ErrCredentialRefused marks a failure in which the upstream refused the key or
+// the token. Wrap it in the error that goes to [Monitor.Down].
+var ErrCredentialRefused = errors.New("the credential was refused")
 
 // A Monitor turns what happens to one source into logs, metrics and its
-// [Status]. It is safe for concurrent use.
+// [status.Status]. It is safe for concurrent use.
 type Monitor struct {
 	Origin Origin
 	// Log carries the source's name.
 	Log *slog.Logger
 
-	metrics    *Metrics
-	redactor   *strings.Replacer
-	rejections rate.Sometimes // a flood of bad input must not flood the log
-
-	changed chan struct{}
+	redactor     *strings.Replacer
+	rejectionLog rate.Sometimes // a flood of bad input must not flood the log
+	changed      chan struct{}
 
 	mu        sync.Mutex
-	status    Status
-	held      string // why the stream takes no records
-	published map[string]prometheus.Counter
+	series    *status.Series
+	condition status.Condition
+	status    status.Status // its State and Problem come from condition
 }
 
 // NewMonitor starts the source's series at zero. The secrets are hidden in its
 // status; hiding them in logs is up to the logger.
-func NewMonitor(origin Origin, metrics *Metrics, log *slog.Logger, secrets ...string) *Monitor {
+func NewMonitor(origin Origin, metrics *status.Metrics, log *slog.Logger, secrets ...string) *Monitor {
 	m := &Monitor{
-		Origin: origin, Log: log.With("source", origin.Name),
-		metrics: metrics, redactor: NewRedactor(secrets...),
-		rejections: rate.Sometimes{Interval: 10 * time.Second},
-		status:     Status{Name: origin.Name, Kind: origin.Kind},
-		changed:    make(chan struct{}, 1),
-		published:  map[string]prometheus.Counter{},
+		Origin:       origin,
+		Log:          log.With("source", origin.Name),
+		redactor:     redact.New(secrets...),
+		rejectionLog: rate.Sometimes{Interval: 10 * time.Second},
+		changed:      make(chan struct{}, 1),
+		series:       metrics.Series(origin.Name),
+		condition:    status.Condition{Phase: status.Standby},
+		status:       status.Status{Name: origin.Name, Kind: origin.Kind},
 	}
-	for _, c := range []*prometheus.CounterVec{
-		metrics.duplicates, metrics.requests, metrics.failures, metrics.control, metrics.limited, metrics.recoveries,
-	} {
-		c.WithLabelValues(origin.Name)
-	}
-	for _, g := range []*prometheus.GaugeVec{metrics.owner, metrics.held, metrics.lastContact, metrics.lastRecord} {
-		g.WithLabelValues(origin.Name)
-	}
-	metrics.publishDuration.WithLabelValues(origin.Name)
-	metrics.delay.WithLabelValues(origin.Name)
-	for _, reason := range schema.GapReasons() {
-		metrics.gaps.WithLabelValues(origin.Name, string(reason))
-	}
-	for _, reason := range schema.RejectReasons() {
-		metrics.rejected.WithLabelValues(origin.Name, string(reason))
-	}
+	m.series.SetCondition(m.condition)
 	m.Expect(origin.Kind.GapType(), origin.Kind.RejectedType())
-	m.enter(Standby, nil)
 	return m
 }
 
 // Status returns the source's condition now.
-func (m *Monitor) Status() Status {
+func (m *Monitor) Status() status.Status {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	status := m.status
-	if m.held != "" {
-		status.State, status.Problem = HeldBack, m.held
-	}
-	return status
+	current := m.status
+	current.State, current.Problem = m.condition.Shown()
+	return current
 }
+
+// Changed receives a value after the source's phase or problem has changed.
+func (m *Monitor) Changed() <-chan struct{} { return m.changed }
+
+// The reports that a source makes.
 
 // Expect starts the counters of these record types at zero.
 func (m *Monitor) Expect(types ...string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	for _, typ := range types {
-		m.counter(typ)
+	for _, recordType := range types {
+		m.series.Published(recordType)
 	}
 }
 
 // Up reports that the upstream answers properly. It counts as contact.
 func (m *Monitor) Up() {
 	m.Contact()
-	if m.enter(Running, nil) {
+	changed := m.apply(status.UpstreamAnswered, nil)
+	if changed {
 		m.Log.Info("source is up")
 	}
 }
@@ -129,91 +87,137 @@ func (m *Monitor) Up() {
 // Down reports a failure that the source will retry. A failure is logged once
 // for as long as it repeats.
 func (m *Monitor) Down(err error) {
-	m.metrics.failures.WithLabelValues(m.Origin.Name).Inc()
-	if m.enter(Failing, err) {
+	m.series.Failures.Inc()
+	changed := m.apply(status.AttemptFailed, err)
+	if changed {
 		m.Log.Warn("source is failing and will retry", "error", err)
 	}
 }
 
 // Contact reports a sign of life from the upstream, news or not.
 func (m *Monitor) Contact() {
-	m.metrics.lastContact.WithLabelValues(m.Origin.Name).SetToCurrentTime()
+	m.series.LastContact.SetToCurrentTime()
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.status.LastContact = time.Now()
 }
 
 // Request counts a request or a dial.
-func (m *Monitor) Request() { m.metrics.requests.WithLabelValues(m.Origin.Name).Inc() }
+func (m *Monitor) Request() { m.series.Requests.Inc() }
 
 // Duplicates counts repeats that were dropped.
-func (m *Monitor) Duplicates(n int) {
-	m.metrics.duplicates.WithLabelValues(m.Origin.Name).Add(float64(n))
-}
+func (m *Monitor) Duplicates(n int) { m.series.Duplicates.Add(float64(n)) }
 
 // ControlFrame counts a frame that was no event.
-func (m *Monitor) ControlFrame() { m.metrics.control.WithLabelValues(m.Origin.Name).Inc() }
+func (m *Monitor) ControlFrame() { m.series.ControlFrames.Inc() }
 
 // RateLimited counts a wait that the upstream asked for.
-func (m *Monitor) RateLimited(wait time.Duration) {
-	m.metrics.limited.WithLabelValues(m.Origin.Name).Add(max(wait, 0).Seconds())
-}
+func (m *Monitor) RateLimited(wait time.Duration) { m.series.RateLimitWait.Add(max(wait, 0).Seconds()) }
 
 // Backfill reports how far the backfill has come.
-func (m *Monitor) Backfill(p Progress) {
-	ratio := 1.0
-	if p.Total > 0 {
-		ratio = float64(p.Done) / float64(p.Total)
-	}
-	m.metrics.backfill.WithLabelValues(m.Origin.Name).Set(ratio)
+func (m *Monitor) Backfill(p status.Progress) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	m.series.SetBackfill(p)
 	m.status.Backfill = p
 }
 
-// enter moves to a phase, and reports whether the phase or its problem is new.
-func (m *Monitor) enter(phase Phase, err error) bool {
-	problem := ""
-	if err != nil {
-		problem = m.redactor.Replace(err.Error())
+// The reports that a Store makes.
+
+// Owning reports that the source's lease was taken or lost.
+func (m *Monitor) Owning(owner bool) {
+	if owner {
+		m.apply(status.LeaseTaken, nil)
+	} else {
+		m.apply(status.LeaseLost, nil)
 	}
+}
+
+// Recovered counts a recovery.
+func (m *Monitor) Recovered() { m.series.Recoveries.Inc() }
+
+// Saved reports the position of the newest checkpoint.
+func (m *Monitor) Saved(position string) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if m.status.State == phase && m.status.Problem == problem {
+	m.status.Position = position
+}
+
+// Held reports why the broker takes no writes, or with nil that it does again.
+func (m *Monitor) Held(err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	next := m.condition
+	next.HeldBy = m.describe(err)
+	changed := m.setCondition(next)
+	if changed && err != nil {
+		m.Log.Warn("source is held back", "error", err)
+	}
+}
+
+// Stored counts records that the stream acknowledged, handed over at start.
+func (m *Monitor) Stored(records []Record, start time.Time) {
+	if len(records) == 0 {
+		return
+	}
+	now := time.Now()
+	m.series.PublishDuration.Observe(now.Sub(start).Seconds())
+	m.series.LastRecord.SetToCurrentTime()
+
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.status.LastRecord = now
+	for i := range records {
+		record := &records[i]
+		m.series.Published(record.Type).Inc()
+		if !record.Time.IsZero() {
+			m.series.Delay.Observe(max(now.Sub(record.Time), 0).Seconds())
+		}
+		if record.Reason != "" {
+			m.countNotice(record)
+		}
+	}
+}
+
+// countNotice counts and logs a gap or a rejection. The caller holds m.mu.
+func (m *Monitor) countNotice(record *Record) {
+	if record.Type == m.Origin.Kind.GapType() {
+		m.series.CountGap(record.Reason)
+		m.Log.Warn("stored a gap record: events may be missing", "reason", record.Reason)
+		return
+	}
+	m.series.CountRejected(record.Reason)
+	m.rejectionLog.Do(func() {
+		m.Log.Warn("stored a rejected record; see `feedgate rejected list`", "reason", record.Reason)
+	})
+}
+
+// apply moves the condition on by one event, and reports whether it changed.
+func (m *Monitor) apply(event status.Event, cause error) bool {
+	problem := m.describe(cause)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.setCondition(m.condition.After(event, problem))
+}
+
+// setCondition reports whether next is new. The caller holds m.mu.
+func (m *Monitor) setCondition(next status.Condition) bool {
+	if next == m.condition {
 		return false
 	}
-	m.status.State, m.status.Problem = phase, problem
-	m.set(m.metrics.up, phase == Running)
-	m.set(m.metrics.stopped, phase == Stopped)
-	m.signal()
+	m.condition = next
+	m.series.SetCondition(next)
+	select {
+	case m.changed <- struct{}{}:
+	default: // a wake-up is already waiting
+	}
 	return true
 }
 
-func (m *Monitor) signal() {
-	select {
-	case m.changed <- struct{}{}:
-	default:
+// describe returns the error's text with the secrets hidden, or "" for nil.
+func (m *Monitor) describe(err error) string {
+	if err == nil {
+		return ""
 	}
-}
-
-func (m *Monitor) set(gauge *prometheus.GaugeVec, on bool) {
-	value := 0.0
-	if on {
-		value = 1
-	}
-	gauge.WithLabelValues(m.Origin.Name).Set(value)
-}
-
-// counter needs m.mu.
-func (m *Monitor) counter(typ string) prometheus.Counter {
-	c, ok := m.published[typ]
-	if !ok {
-		if len(m.published) >= maxEventTypes {
-			return m.metrics.published.WithLabelValues(m.Origin.Name, "other")
-		}
-		typ = strings.Clone(typ) // typ may point into a large buffer
-		c = m.metrics.published.WithLabelValues(m.Origin.Name, typ)
-		m.published[typ] = c
-	}
-	return c
+	return m.redactor.Replace(err.Error())
 }

@@ -14,6 +14,12 @@ type Record struct {
 	// Type and ID repeat the attributes in Body.
 	Type, ID string
 	Body     []byte
+	// Key is the id by which a consumer can filter under keyed subjects: a feed's
+	// target, or a forum's category. It is empty if the record has none.
+	Key string
+	// PostID and AuthorID repeat the record's data, so that the Log can leave out
+	// what was erased. Either may be empty.
+	PostID, AuthorID string
 	// Time is when a live event happened, to measure delay. It is zero when
 	// unknown, and for history.
 	Time time.Time

@@ -1,5 +1,5 @@
 // Package ingest is what every source has in common: the contract with the
-// stream, supervision, backoff and monitoring. It knows nothing of NATS.
+// stream, commands, supervision and monitoring. It knows nothing of NATS.
 package ingest
 
 import (
@@ -38,7 +38,7 @@ type Log interface {
 	// records that the stream holds beyond it, each once and in order. Call it
 	// first. If the stream lost records, the Log has either chosen an older
 	// checkpoint or announced the gap: the source does nothing special.
-	// An error from state stops the source; the Log adds the mend.
+	// An error from state stops the source; the Log adds what to do about it.
 	Recover(state State) error
 
 	// Append stores records in order and returns when all are acknowledged.
@@ -54,6 +54,10 @@ type Log interface {
 
 	// Limits says what the stream can take.
 	Limits() Limits
+
+	// Requests delivers the commands that are sent to the source. The source
+	// receives from it in its own loop, and replies to each.
+	Requests() <-chan Request
 }
 
 // State is a source's memory: a checkpoint, plus the records stored after it.
@@ -89,6 +93,8 @@ type Limits struct {
 	MaxRecord int
 	// Bucket is the object store for Record.Attachment.
 	Bucket string
+	// Keyed is true if Record.Key is part of the subject.
+	Keyed bool
 }
 
 // A StopError stops its source until a person has acted. Nothing is reset.

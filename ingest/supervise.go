@@ -6,6 +6,9 @@ import (
 	"fmt"
 	"runtime/debug"
 	"time"
+
+	"github.com/feedgate/feedgate/ingest/status"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 // A Store is where one source's records and checkpoints go.
@@ -23,14 +26,14 @@ type Store interface {
 // that its status shows the reason.
 func Supervise(ctx context.Context, source Source, store Store, m *Monitor) {
 	defer store.Release()
-	backoff := Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
+	backoff := retry.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
 	for {
 		start := time.Now()
 		err := store.Session(ctx, func(ctx context.Context, log Log) error {
 			return Contain(func() error { return source.Run(ctx, log) })
 		})
 		if _, stop := errors.AsType[StopError](err); stop {
-			m.enter(Stopped, err)
+			m.apply(status.StopRequired, err)
 			m.Log.Error("source stopped", "error", err)
 			<-ctx.Done()
 		}
@@ -43,7 +46,7 @@ func Supervise(ctx context.Context, source Source, store Store, m *Monitor) {
 		if time.Since(start) > backoff.Max {
 			backoff.Reset()
 		}
-		if Sleep(ctx, backoff.Next()) != nil {
+		if retry.Sleep(ctx, backoff.Next()) != nil {
 			return
 		}
 	}

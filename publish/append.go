@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nuid"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -147,7 +148,7 @@ func (s *session) duplicate(a *appending, sequence uint64, id string) error {
 func (s *session) hold(cause error) error {
 	s.monitor.Held(fmt.Errorf("stream %s takes no more records (%w): raise its limit, or remove old records",
 		s.writer.wire.stream, cause))
-	return ingest.Sleep(s.stopping, fullRetry)
+	return retry.Sleep(s.stopping, fullRetry)
 }
 
 func (s *session) count(a *appending) {

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/internal/natstest"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -110,14 +111,14 @@ func TestFullStreamHoldsTheSourceBack(t *testing.T) {
 	group.Go(func() error {
 		return try(t.Context(), st, func(_ context.Context, c *counter) error { return c.add(500) })
 	})
-	natstest.Eventually(t, "the source is held back", func() bool { return m.Status().State == ingest.HeldBack })
+	natstest.Eventually(t, "the source is held back", func() bool { return m.Status().State == status.HeldBack })
 
 	config := streamX(t, s.JS).CachedInfo().Config
 	config.MaxBytes = -1
 	_, err := s.JS.UpdateStream(t.Context(), config)
 	must(t, errors.Join(err, group.Wait()))
 	wantStored(t, b, "a", count(1, 500))
-	if m.Status().State == ingest.HeldBack {
+	if m.Status().State == status.HeldBack {
 		t.Error("still held back")
 	}
 }

@@ -7,7 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 const (
@@ -20,7 +20,7 @@ const (
 // audit looks after quiet sources, which have no append to tell them that
 // their stream was cut short or replaced.
 func (b *Broker) audit(ctx context.Context) {
-	for ingest.Sleep(ctx, auditInterval) == nil {
+	for retry.Sleep(ctx, auditInterval) == nil {
 		for _, w := range b.link.Load().writers {
 			if len(w.joined()) > 0 {
 				w.audit(ctx)

@@ -17,7 +17,7 @@ import (
 
 	"golang.org/x/time/rate"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -64,7 +64,7 @@ func Open(ctx context.Context, opts Options) (*Broker, error) {
 			return nil, err
 		}
 	}
-	backoff := ingest.Backoff{Min: 250 * time.Millisecond, Max: 2 * time.Second}
+	backoff := retry.Backoff{Min: 250 * time.Millisecond, Max: 2 * time.Second}
 	report := rate.Sometimes{Interval: 30 * time.Second}
 	for {
 		err := b.provision(ctx)
@@ -75,7 +75,7 @@ func Open(ctx context.Context, opts Options) (*Broker, error) {
 			if ctx.Err() == nil {
 				report.Do(func() { b.opts.Log.Error("waiting for NATS", "error", err) })
 			}
-			err = ingest.Sleep(ctx, backoff.Next())
+			err = retry.Sleep(ctx, backoff.Next())
 		}
 		if err != nil {
 			b.Close()
@@ -150,7 +150,7 @@ func (b *Broker) provision(ctx context.Context) error {
 			return err
 		}
 		for _, f := range b.reviewStream(l, kind, s.CachedInfo().Config) {
-			b.opts.Log.Warn(f.Detail, "mend", f.Mend)
+			b.opts.Log.Warn(f.Detail, "mend", f.Hint)
 		}
 	}
 	_, _, err = b.ensureBuckets(ctx, l)

@@ -18,25 +18,25 @@ import (
 type Config struct {
 	// URL is one server or several, with commas. With no URL and no Context,
 	// an embedded server runs.
-	URL string `yaml:"url"`
+	URL string `yaml:"url" config:"url"`
 	// Context names a context of the nats CLI. The other keys override it.
 	Context string `yaml:"context"`
 
 	User     string `yaml:"user"`
-	Password string `yaml:"password"`
-	Token    string `yaml:"token"`
+	Password string `yaml:"password" config:"secret"`
+	Token    string `yaml:"token" config:"secret"`
 	// Creds, NKey, Cert, Key and CA are paths, as in the nats CLI.
-	Creds string `yaml:"creds"`
-	NKey  string `yaml:"nkey"`
-	Cert  string `yaml:"cert"`
-	Key   string `yaml:"key"`
-	CA    string `yaml:"ca"`
+	Creds string `yaml:"creds" config:"file"`
+	NKey  string `yaml:"nkey" config:"file"`
+	Cert  string `yaml:"cert" config:"file"`
+	Key   string `yaml:"key" config:"file"`
+	CA    string `yaml:"ca" config:"certificates"`
 
 	// These apply when feedgate creates a stream or a bucket.
 	Replicas        int           `yaml:"replicas"`
 	DuplicateWindow time.Duration `yaml:"duplicate_window"`
 	MaxAge          time.Duration `yaml:"max_age"`
-	MaxBytes        int64         `yaml:"max_bytes"`
+	MaxBytes        int64         `yaml:"max_bytes" config:"size"`
 
 	// Prefix goes before every subject, stream and bucket.
 	Prefix string `yaml:"prefix"`
@@ -47,7 +47,7 @@ type Config struct {
 type Embedded struct {
 	// Listen is a host and a port. Port 0 takes a free one.
 	Listen  string `yaml:"listen"`
-	DataDir string `yaml:"data_dir"`
+	DataDir string `yaml:"data_dir" config:"path"`
 }
 
 // Defaults.

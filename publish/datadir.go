@@ -11,7 +11,7 @@ import (
 	"github.com/gofrs/flock"
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 const (
@@ -68,7 +68,7 @@ func (d dataDir) locked(name string) bool {
 // [Broker.Offline] tool has open, or ctx ends.
 func (b *Broker) AwaitClaim(ctx context.Context) {
 	for !b.dataDir().locked(claimFile) {
-		if ingest.Sleep(ctx, lockPoll) != nil {
+		if retry.Sleep(ctx, lockPoll) != nil {
 			return
 		}
 	}

@@ -47,11 +47,11 @@ func (b *Broker) diagnoseVersion(l *link) ingest.Finding {
 	f := result("server", fmt.Sprintf("nats-server %s at %s", l.conn.ConnectedServerVersion(), b.URL()), nil)
 	switch {
 	case !l.serverAtLeast(oldestServer):
-		f.Level, f.Mend = ingest.Fail, "upgrade to 2.10 or later"
+		f.Level, f.Hint = ingest.Fail, "upgrade to 2.10 or later"
 	case l.conn.MaxPayload() < ingest.MaxPart+headerRoom:
-		f.Level, f.Mend = ingest.Fail, "raise max_payload to 512KB or more, so that checkpoints fit"
+		f.Level, f.Hint = ingest.Fail, "raise max_payload to 512KB or more, so that checkpoints fit"
 	case !l.serverAtLeast(fastIngestSince):
-		f.Level, f.Mend = ingest.Warn, "upgrade to 2.14 or later for batched appends, which are several times faster"
+		f.Level, f.Hint = ingest.Warn, "upgrade to 2.14 or later for batched appends, which are several times faster"
 	}
 	return f
 }
@@ -71,7 +71,7 @@ func (b *Broker) diagnoseStream(ctx context.Context, l *link, kind schema.Kind) 
 	if limit := info.Config.MaxBytes; limit > 0 && info.State.Bytes > uint64(limit)/10*9 {
 		findings = append(findings, ingest.Finding{
 			Check: check, Level: ingest.Warn, Detail: fmt.Sprintf("holds %d of %d bytes", info.State.Bytes, limit),
-			Mend: "raise max_bytes or remove old records: a full stream holds the sources back",
+			Hint: "raise max_bytes or remove old records: a full stream holds the sources back",
 		})
 	}
 	if len(findings) == 0 {

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 var (
@@ -81,7 +81,7 @@ func (s *session) successor() (string, error) {
 			}
 			return msgID(msg), nil
 		}
-		if err := ingest.Sleep(s.ctx, time.Millisecond); err != nil {
+		if err := retry.Sleep(s.ctx, time.Millisecond); err != nil {
 			return "", err
 		}
 	}

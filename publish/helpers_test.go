@@ -16,7 +16,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/feedgate/feedgate/ingest"
-	"github.com/feedgate/feedgate/ingest/ingesttest"
+	"github.com/feedgate/feedgate/internal/ingesttest"
 	"github.com/feedgate/feedgate/internal/natstest"
 	"github.com/feedgate/feedgate/schema"
 )

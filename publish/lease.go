@@ -11,6 +11,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 // leasePoll is how soon a lease is tried again when it may be about to end.
@@ -28,7 +30,7 @@ type holder struct {
 	Owner string `json:"owner"`
 	// Token tells two owners apart when those are the same.
 	Token  string        `json:"token"`
-	Status ingest.Status `json:"status"`
+	Status status.Status `json:"status"`
 }
 
 // A lease is the right to write one source's records and checkpoints.
@@ -171,7 +173,7 @@ func (l *lease) renew(period time.Duration) error {
 			err = errors.Join(err, l.refresh(attempt, false))
 		}
 		cancel()
-		if err == nil || errors.Is(err, ErrOwned) || ingest.Sleep(ctx, min(leasePoll, period/4)) != nil {
+		if err == nil || errors.Is(err, ErrOwned) || retry.Sleep(ctx, min(leasePoll, period/4)) != nil {
 			return err
 		}
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/synadia-io/orbit.go/natscontext"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/redact"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -154,7 +154,7 @@ func (c Config) credentials() ([]nats.Option, error) {
 
 // explainDial adds the mend, and marks the faults that waiting cannot cure.
 func explainDial(address string, err error) error {
-	err = fmt.Errorf("connect to NATS at %s: %w", address, ingest.WithoutURL(err))
+	err = fmt.Errorf("connect to NATS at %s: %w", address, redact.WithoutURL(err))
 	_, badCert := errors.AsType[*tls.CertificateVerificationError](err)
 	_, badFile := errors.AsType[*fs.PathError](err)
 	says := func(text string) bool { return strings.Contains(err.Error(), text) } // these have no type

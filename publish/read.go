@@ -13,7 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -87,7 +87,7 @@ func (b *Broker) read(ctx context.Context, kind schema.Kind, filter string, q Qu
 			return err
 		}
 		b.opts.Log.Warn("trying again", "error", err)
-		if err := ingest.Sleep(ctx, time.Second); err != nil {
+		if err := retry.Sleep(ctx, time.Second); err != nil {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 const (
@@ -84,7 +85,7 @@ func (s *session) run(ctx context.Context, use func(context.Context, *session) e
 			s.fail(errLeaseLost)
 		case <-ctx.Done():
 			stop()
-			_ = ingest.Sleep(s.ctx, drainTimeout)
+			_ = retry.Sleep(s.ctx, drainTimeout)
 			s.fail(errors.New("the broker did not answer in time for shutdown"))
 		}
 	})
@@ -113,6 +114,8 @@ func (s *session) guard(call func() error) error {
 	}
 	return context.Cause(s.ctx)
 }
+
+func (s *session) Requests() <-chan ingest.Request { return nil }
 
 func (s *session) Limits() ingest.Limits { return s.limits }
 

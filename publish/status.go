@@ -12,7 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -20,7 +20,7 @@ import (
 type SourceInfo struct {
 	// Status has no State when there is no Owner. Its Problem then says if
 	// the checkpoint is unreadable.
-	ingest.Status
+	status.Status
 	// Owner is the host and process id of the lease's holder.
 	Owner string `json:"owner,omitzero"`
 	// Sequence and SavedAt are the checkpoint's.

@@ -76,7 +76,7 @@ func (b *Broker) ensureStream(ctx context.Context, l *link, kind schema.Kind) (s
 	}
 	for _, f := range b.reviewStream(l, kind, s.CachedInfo().Config) {
 		if f.Level == ingest.Fail {
-			return stream{}, setupErrorf("%s: %s", f.Detail, f.Mend)
+			return stream{}, setupErrorf("%s: %s", f.Detail, f.Hint)
 		}
 	}
 	return s, nil
@@ -127,7 +127,7 @@ func (b *Broker) reviewStream(l *link, kind schema.Kind, got jetstream.StreamCon
 	check := func(bad bool, level ingest.Level, detail, mend string) {
 		if bad {
 			findings = append(findings, ingest.Finding{
-				Check: "stream " + got.Name, Level: level, Detail: "stream " + got.Name + " " + detail, Mend: mend,
+				Check: "stream " + got.Name, Level: level, Detail: "stream " + got.Name + " " + detail, Hint: mend,
 			})
 		}
 	}

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -60,14 +60,14 @@ func (c *idle) round(ctx context.Context, r *rig, t *table) error {
 	}
 	p, err := r.startFeedgate(config)
 	if err == nil {
-		err = ingest.Sleep(ctx, 10*time.Second) // to leave the start out
+		err = retry.Sleep(ctx, 10*time.Second) // to leave the start out
 	}
 	if err != nil {
 		return err
 	}
 	before, _, err := p.usage()
 	if err == nil {
-		err = ingest.Sleep(ctx, c.For)
+		err = retry.Sleep(ctx, c.For)
 	}
 	if err != nil {
 		return err

@@ -8,9 +8,9 @@ import (
 	"os/exec"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/internal/launch"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/publish"
 )
 
@@ -98,14 +98,14 @@ func (s *largeStream) crash(ctx context.Context) error {
 		return err
 	}
 	s.gateway.Kill()
-	return ingest.Sleep(ctx, publish.DefaultLease+time.Second)
+	return retry.Sleep(ctx, publish.DefaultLease+time.Second)
 }
 
 // hungUp waits until no feed could take the old socket for the new one.
 func (s *largeStream) hungUp(ctx context.Context) error {
 	for _, f := range s.feeds {
 		for f.Stats().Sockets > 0 {
-			if err := ingest.Sleep(ctx, time.Millisecond); err != nil {
+			if err := retry.Sleep(ctx, time.Millisecond); err != nil {
 				return err
 			}
 		}

@@ -17,9 +17,9 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/internal/natstest"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/publish"
 )
 
@@ -136,7 +136,7 @@ func (r *rig) newFeed(name string, opts xtest.Options) feed {
 func (r *rig) await(ctx context.Context, stream string, n int) error {
 	var have uint64
 	for grew := time.Now(); have < uint64(n); {
-		if err := ingest.Sleep(ctx, 10*time.Millisecond); err != nil {
+		if err := retry.Sleep(ctx, 10*time.Millisecond); err != nil {
 			return err
 		}
 		if s, err := r.js.Stream(ctx, stream); err == nil && s.CachedInfo().State.Msgs > have {

@@ -14,6 +14,9 @@ import (
 	"github.com/feedgate/feedgate/cmd/internal/config"
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
+	"github.com/feedgate/feedgate/internal/redact"
+	"github.com/feedgate/feedgate/schema"
 )
 
 // An app is what the commands share: the config, and output that hides secrets
@@ -36,7 +39,7 @@ func newApp(p process, file string) *app {
 	return &app{
 		process: p, out: terminal.NewConsole(p.stdout), console: terminal.NewConsole(p.stderr),
 		input:    config.Input{File: file, LookupEnv: p.lookupEnv, Defaults: getenv},
-		redactor: ingest.NewRedactor(),
+		redactor: redact.New(),
 	}
 }
 
@@ -47,22 +50,23 @@ type sourceFlags struct {
 }
 
 func (a *app) load(flags sourceFlags) (err error) {
-	a.input.Discourse, a.input.X = flags.Discourse, flags.X
-	if a.config, err = config.Load(a.input); err != nil {
+	a.input.URLs = map[schema.Kind][]string{schema.KindDiscourse: flags.Discourse, schema.KindX: flags.X}
+	a.input.UserAgent = "feedgate/" + buildVersion() + " (+https://github.com/feedgate/feedgate)"
+	a.config, err = config.Load(a.input)
+	if err != nil {
 		return err
 	}
-	a.config.UserAgent = "feedgate/" + buildVersion() + " (+https://github.com/feedgate/feedgate)"
-	a.redactor = ingest.NewRedactor(a.config.Secrets()...)
+	a.redactor = redact.New(a.config.Secrets()...)
 	return nil
 }
 
 // loadSources is load for a command that has nothing to do without a source.
 func (a *app) loadSources(flags sourceFlags) error {
 	switch err := a.load(flags); {
-	case err != nil || len(a.config.Sources()) > 0:
+	case err != nil || len(a.config.Sources) > 0:
 		return err
 	case a.config.File != "":
-		return fmt.Errorf("%s: no sources: list one under discourse or x, with a name and a url", a.config.File)
+		return fmt.Errorf("%s: no sources: list one under %s, with a name and a url", a.config.File, config.KindNames())
 	}
 	return errors.New("no sources: give --discourse URL, --x URL or --config FILE, or try `feedgate demo`")
 }
@@ -73,14 +77,14 @@ func (a *app) newSource(name string) (ingest.Source, *ingest.Monitor, error) {
 	if err != nil {
 		return nil, nil, err
 	}
-	monitor := a.monitor(configured.Origin)
+	monitor := a.monitor(configured.Origin())
 	source, err := configured.New(monitor)
 	return source, monitor, err
 }
 
 // monitor is for a source that a tool uses once, with nothing to scrape it.
 func (a *app) monitor(origin ingest.Origin) *ingest.Monitor {
-	return ingest.NewMonitor(origin, ingest.NewMetrics(nil), a.quietLogger())
+	return ingest.NewMonitor(origin, status.NewMetrics(nil), a.quietLogger())
 }
 
 // quietLogger is for a command whose output is not its log.

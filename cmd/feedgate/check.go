@@ -31,8 +31,8 @@ func (c *checkCommand) Run(a *app) error {
 		broker = a.redactor.Replace(nats.URL)
 	}
 	rows := [][]string{{"nats", broker}, {"http", a.config.HTTP}}
-	for _, s := range a.config.Sources() {
-		rows = append(rows, []string{string(s.Kind), s.Name})
+	for _, s := range a.config.Sources {
+		rows = append(rows, []string{string(s.Kind.Name), s.Name()})
 	}
 	_, err := fmt.Fprintf(a.out, "%s is valid.\n\n%s", cmp.Or(a.config.File, "The config"), table(rows...))
 	return err

@@ -13,7 +13,7 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/feedgate/feedgate/cmd/internal/config"
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/redact"
 )
 
 // The exit codes, beside 0.
@@ -89,7 +89,7 @@ func run(ctx context.Context, args []string, p process) int {
 	}
 	a := newApp(p, cli.Config)
 	if err != nil {
-		a.report(fmt.Errorf("%s\n%s", ingest.NewRedactor(credentialed(args)...).Replace(err.Error()), usageHint(err)))
+		a.report(fmt.Errorf("%s\n%s", redact.New(credentialed(args)...).Replace(err.Error()), usageHint(err)))
 		return exitUsage
 	}
 	if err := command.Run(a); err != nil {

@@ -129,7 +129,7 @@ func (c *cursorResetCommand) run(ctx context.Context, a *app, broker *publish.Br
 	}
 	origin := ingest.Origin{Kind: before.Kind, Name: c.Name}
 	if configured, err := a.config.Source(c.Name); err == nil {
-		origin = configured.Origin
+		origin = configured.Origin()
 	} else if !slices.Contains(schema.Kinds(), origin.Kind) { // a corrupt checkpoint does not say
 		return err
 	}

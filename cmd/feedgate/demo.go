@@ -68,11 +68,11 @@ func (c *demoCommand) Run(ctx context.Context, a *app) error {
 	if err != nil {
 		return untilStopped(ctx, err)
 	}
-	simulated := config.Config{
-		Discourse: []discourse.Config{upstreams.Forum(demoForum + suffix)},
-		X:         []x.Config{upstreams.Feed(demoFeed + suffix)},
+	simulated := []config.Source{
+		{Kind: discourse.Kind, Settings: new(upstreams.Forum(demoForum + suffix))},
+		{Kind: x.Kind, Settings: new(upstreams.Feed(demoFeed + suffix))},
 	}
-	if err := g.Add(simulated.Sources()); err != nil {
+	if err := g.Add(simulated); err != nil {
 		return err
 	}
 	a.notef("A simulated forum and feed, with a few mishaps on purpose. Ctrl-C stops.\n\n%s", table(

@@ -47,9 +47,9 @@ func (c *doctorCommand) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	exams := []*exam{{Kind: "nats", try: a.diagnoseBroker}}
-	for _, s := range a.config.Sources() {
-		exams = append(exams, &exam{Kind: string(s.Kind), Name: s.Name, try: func(ctx context.Context) []ingest.Finding {
-			return a.diagnoseSource(ctx, s.Name)
+	for _, s := range a.config.Sources {
+		exams = append(exams, &exam{Kind: string(s.Kind.Name), Name: s.Name(), try: func(ctx context.Context) []ingest.Finding {
+			return a.diagnoseSource(ctx, s.Name())
 		}})
 	}
 	var group errgroup.Group
@@ -69,7 +69,7 @@ func (c *doctorCommand) Run(ctx context.Context, a *app) error {
 	levels := map[ingest.Level]int{}
 	for _, e := range exams {
 		for i, f := range e.Findings {
-			f.Detail, f.Mend = a.redactor.Replace(f.Detail), a.redactor.Replace(f.Mend)
+			f.Detail, f.Hint = a.redactor.Replace(f.Detail), a.redactor.Replace(f.Hint)
 			e.Findings[i] = f
 			levels[f.Level]++
 		}
@@ -97,8 +97,8 @@ func (c *doctorCommand) print(a *app, exams []*exam, ok bool) error {
 		var rows [][]string
 		for _, f := range e.Findings {
 			rows = append(rows, []string{strings.ToUpper(string(f.Level)), f.Check, f.Detail})
-			if f.Mend != "" {
-				rows = append(rows, []string{blank, blank, "→ " + f.Mend})
+			if f.Hint != "" {
+				rows = append(rows, []string{blank, blank, "→ " + f.Hint})
 			}
 		}
 		fmt.Fprintln(&out, strings.TrimSpace(e.Kind+" "+e.Name))
@@ -114,7 +114,7 @@ func (c *doctorCommand) print(a *app, exams []*exam, ok bool) error {
 func (a *app) diagnoseBroker(ctx context.Context) []ingest.Finding {
 	broker, err := publish.Attach(ctx, a.config.Broker(a.quietLogger()))
 	switch {
-	case errors.Is(err, publish.ErrNotStarted) && len(a.config.Sources()) > 0:
+	case errors.Is(err, publish.ErrNotStarted) && len(a.config.Sources) > 0:
 		return []ingest.Finding{diagnoseStart(a.config.Embedded)}
 	case err != nil:
 		return []ingest.Finding{{Check: "connection", Level: ingest.Fail, Detail: err.Error()}}
@@ -131,12 +131,12 @@ func diagnoseStart(e publish.Embedded) ingest.Finding {
 	f := ingest.Finding{Check: "embedded server", Level: ingest.Fail}
 	listener, err := net.Listen("tcp", e.Listen)
 	if err != nil {
-		f.Detail, f.Mend = err.Error(), "stop what uses that address, or change embedded.listen"
+		f.Detail, f.Hint = err.Error(), "stop what uses that address, or change embedded.listen"
 		return f
 	}
 	defer listener.Close()
 	if err := tryWriting(e.DataDir); err != nil {
-		f.Detail, f.Mend = fmt.Sprintf("cannot write to %s: %v", e.DataDir, err), "set embedded.data_dir to a writable place"
+		f.Detail, f.Hint = fmt.Sprintf("cannot write to %s: %v", e.DataDir, err), "set embedded.data_dir to a writable place"
 		return f
 	}
 	f.Level, f.Detail = ingest.OK, "not running; `feedgate run` can start it on "+e.Listen

@@ -12,8 +12,8 @@ import (
 	"syscall"
 	"testing"
 
-	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/internal/launch"
 	"github.com/feedgate/feedgate/internal/natstest"
@@ -204,9 +204,9 @@ func (s shell) stored(subject string, n int) (records []schema.Envelope) {
 	return records
 }
 
-func (s shell) states(args ...string) map[string]ingest.Phase {
+func (s shell) states(args ...string) map[string]status.Phase {
 	s.t.Helper()
-	states := map[string]ingest.Phase{}
+	states := map[string]status.Phase{}
 	for _, source := range decode[statusReport](s.t, s.ok(append([]string{"status", "--json"}, args...)...)).Sources {
 		states[source.Name] = source.State
 	}

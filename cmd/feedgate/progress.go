@@ -9,14 +9,15 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 // drawBackfills keeps a progress bar below the log while any backfill runs.
-func drawBackfills(ctx context.Context, console *terminal.Console, sources func() []ingest.Status) {
+func drawBackfills(ctx context.Context, console *terminal.Console, sources func() []status.Status) {
 	defer console.SetFooter("")
 	seen := backfills{}
-	for ingest.Sleep(ctx, 500*time.Millisecond) == nil {
+	for retry.Sleep(ctx, 500*time.Millisecond) == nil {
 		console.SetFooter(seen.line(sources(), time.Now()))
 	}
 }
@@ -32,15 +33,15 @@ type sighting struct {
 
 // line sums the unfinished backfills. They run side by side, so the slowest
 // gives the estimate.
-func (b backfills) line(sources []ingest.Status, now time.Time) string {
+func (b backfills) line(sources []status.Status, now time.Time) string {
 	var (
 		names []string
-		sum   ingest.Progress
+		sum   status.Progress
 		left  time.Duration
 	)
 	for _, s := range sources {
 		p := s.Backfill
-		if p.Done >= p.Total || s.State == ingest.Standby || s.State == ingest.Stopped {
+		if p.Done >= p.Total || s.State == status.Standby || s.State == status.Stopped {
 			delete(b, s.Name)
 			continue
 		}
@@ -65,7 +66,7 @@ func (b backfills) line(sources []ingest.Status, now time.Time) string {
 	return fmt.Sprintf("backfill %s  %s  %s  %s of %s ids", what, bar(sum, 20), estimate, humanize.Comma(sum.Done), humanize.Comma(sum.Total))
 }
 
-func bar(p ingest.Progress, width int) string {
+func bar(p status.Progress, width int) string {
 	share := min(max(float64(p.Done)/float64(p.Total), 0), 1)
 	full := int(share * float64(width))
 	return fmt.Sprintf("%s%s %d%%", strings.Repeat("█", full), strings.Repeat("░", width-full), int(share*100))

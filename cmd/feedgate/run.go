@@ -40,7 +40,7 @@ func (c *runCommand) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	defer g.Close()
-	if err := g.Add(a.config.Sources()); err != nil {
+	if err := g.Add(a.config.Sources); err != nil {
 		return err
 	}
 	if _, err := g.Connect(ctx); err != nil {

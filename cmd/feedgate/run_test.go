@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/internal/natstest"
 )
 
@@ -115,20 +115,20 @@ func TestLogsHideSecretsAndEscape(t *testing.T) {
 }
 
 func TestBackfillEstimate(t *testing.T) {
-	source := func(name string, done, total int64) ingest.Status {
-		return ingest.Status{Name: name, State: ingest.Running, Backfill: ingest.Progress{Done: done, Total: total}}
+	source := func(name string, done, total int64) status.Status {
+		return status.Status{Name: name, State: status.Running, Backfill: status.Progress{Done: done, Total: total}}
 	}
 	seen, now := backfills{}, time.Now()
 	for _, step := range []struct {
-		sources []ingest.Status
+		sources []status.Status
 		want    string
 	}{
-		{[]ingest.Status{source("a", 0, 0)}, ""},
-		{[]ingest.Status{source("a", 5000, 10000)}, "backfill a  ██████████░░░░░░░░░░ 50%  estimating  5,000 of 10,000 ids"},
-		{[]ingest.Status{source("a", 5500, 10000)}, "backfill a  ███████████░░░░░░░░░ 55%  1m30s left  5,500 of 10,000 ids"},
-		{[]ingest.Status{source("a", 7500, 10000), source("b", 0, 5000)}, "backfill 2 forums  ██████████░░░░░░░░░░ 50%  20s left  7,500 of 15,000 ids"},
-		{[]ingest.Status{source("a", 10000, 10000), source("b", 10, 5000)}, "backfill b  ░░░░░░░░░░░░░░░░░░░░ 0%  1h23m left  10 of 5,000 ids"},
-		{[]ingest.Status{source("b", 5000, 5000)}, ""},
+		{[]status.Status{source("a", 0, 0)}, ""},
+		{[]status.Status{source("a", 5000, 10000)}, "backfill a  ██████████░░░░░░░░░░ 50%  estimating  5,000 of 10,000 ids"},
+		{[]status.Status{source("a", 5500, 10000)}, "backfill a  ███████████░░░░░░░░░ 55%  1m30s left  5,500 of 10,000 ids"},
+		{[]status.Status{source("a", 7500, 10000), source("b", 0, 5000)}, "backfill 2 forums  ██████████░░░░░░░░░░ 50%  20s left  7,500 of 15,000 ids"},
+		{[]status.Status{source("a", 10000, 10000), source("b", 10, 5000)}, "backfill b  ░░░░░░░░░░░░░░░░░░░░ 0%  1h23m left  10 of 5,000 ids"},
+		{[]status.Status{source("b", 5000, 5000)}, ""},
 	} {
 		now = now.Add(10 * time.Second)
 		if got := seen.line(step.sources, now); got != step.want {

@@ -13,17 +13,19 @@ import (
 	"github.com/feedgate/feedgate/cmd/internal/config"
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/publish"
 )
 
 // The states of a source that has no owner.
 const (
 	// notStarted: it is in the config, and has no checkpoint.
-	notStarted ingest.Phase = "not started"
+	notStarted status.Phase = "not started"
 	// noOwner: no gateway runs it, and it is in the config, if there is one.
-	noOwner ingest.Phase = "no owner"
+	noOwner status.Phase = "no owner"
 	// unclaimed: it has a checkpoint, and is not in the config.
-	unclaimed ingest.Phase = "unclaimed"
+	unclaimed status.Phase = "unclaimed"
 )
 
 const (
@@ -64,7 +66,7 @@ func (c *statusCommand) run(ctx context.Context, a *app, broker *publish.Broker)
 			c.clear(a) // the last table is no longer true
 			a.report(err)
 		}
-		if ingest.Sleep(ctx, watchInterval) != nil {
+		if retry.Sleep(ctx, watchInterval) != nil {
 			return nil
 		}
 	}
@@ -97,9 +99,9 @@ func (c *statusCommand) clear(a *app) {
 // reconcile adds the configured sources that the broker has never seen, and
 // gives a state to those with no owner.
 func reconcile(stored []publish.SourceInfo, c *config.Config) []publish.SourceInfo {
-	missing := map[string]config.Source{}
-	for _, s := range c.Sources() {
-		missing[s.Name] = s
+	missing := map[string]ingest.Origin{}
+	for _, s := range c.Sources {
+		missing[s.Name()] = s.Origin()
 	}
 	noConfig := c.File == "" && len(missing) == 0
 	all := []publish.SourceInfo{}
@@ -115,7 +117,7 @@ func reconcile(stored []publish.SourceInfo, c *config.Config) []publish.SourceIn
 		all = append(all, s)
 	}
 	for _, s := range missing {
-		all = append(all, publish.SourceInfo{Status: ingest.Status{Name: s.Name, Kind: s.Kind, State: notStarted}})
+		all = append(all, publish.SourceInfo{Status: status.Status{Name: s.Name, Kind: s.Kind, State: notStarted}})
 	}
 	slices.SortFunc(all, func(a, b publish.SourceInfo) int { return cmp.Compare(a.Name, b.Name) })
 	return all

@@ -14,6 +14,7 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/internal/natstest"
 	"github.com/feedgate/feedgate/publish"
@@ -39,7 +40,7 @@ func TestStatus(t *testing.T) {
 
 	gateway.stop()
 	renamed := writeConfig(t, "x: [{name: main, url: 'wss://a'}, {name: new, url: 'wss://a'}]")
-	want := map[string]ingest.Phase{"main": noOwner, "meta": unclaimed, "new": notStarted}
+	want := map[string]status.Phase{"main": noOwner, "meta": unclaimed, "new": notStarted}
 	if got := s.states("--config", renamed); !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/time/rate"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
 )
 
 // backfill is the progress through history. The ids in (Done, To] are its alone.
@@ -21,8 +21,8 @@ type backfill struct {
 
 func (b backfill) pending(id int64) bool { return id > b.Done && id <= b.To }
 
-func (b backfill) progress() ingest.Progress {
-	return ingest.Progress{Done: b.Done - b.From, Total: b.To - b.From}
+func (b backfill) progress() status.Progress {
+	return status.Progress{Done: b.Done - b.From, Total: b.To - b.From}
 }
 
 // planBackfill acts on a setting that is new: it lowers the floor, or leaves

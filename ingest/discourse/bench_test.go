@@ -12,7 +12,7 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
-	"github.com/feedgate/feedgate/ingest/ingesttest"
+	"github.com/feedgate/feedgate/internal/ingesttest"
 )
 
 func BenchmarkPage(b *testing.B) {

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 // A bucket allows one request every so often, and a burst on top of that.
@@ -83,7 +83,7 @@ func (b *budget) wait(ctx context.Context, keyed, urgent bool) error {
 		if d <= 0 {
 			return ctx.Err()
 		}
-		if err := ingest.Sleep(ctx, d); err != nil {
+		if err := retry.Sleep(ctx, d); err != nil {
 			return err
 		}
 	}

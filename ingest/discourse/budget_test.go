@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/status"
 )
 
 // The day has a backfill, longer than a user key's daily quota, sweeps, kills,
@@ -162,9 +162,9 @@ func TestALongPauseIsKeptAndReported(t *testing.T) {
 		if n := r.Requests(); n != (sim.Counts{}) {
 			r.t.Fatalf("%+v during the pause", n)
 		}
-		r.is(ingest.Failing, "until 2000-01-01T02:00:00Z")
+		r.is(status.Failing, "until 2000-01-01T02:00:00Z")
 		r.pass(time.Minute)
-		r.is(ingest.Running, "")
+		r.is(status.Running, "")
 	})
 }
 

@@ -13,7 +13,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/rawjson"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 const (
@@ -67,7 +68,7 @@ func parseBus(body []byte, position int64) (int64, int, error) {
 		Channel string         `json:"channel"`
 		Data    jsontext.Value `json:"data"`
 	}
-	if json.Unmarshal(body, &reply, ingest.Lenient) != nil {
+	if json.Unmarshal(body, &reply, rawjson.Lenient) != nil {
 		return 0, 0, errNotDiscourse
 	}
 	messages := 0
@@ -78,7 +79,7 @@ func parseBus(body []byte, position int64) (int64, int, error) {
 			messages++
 		case "/__status":
 			positions := map[string]int64{channel: position}
-			if json.Unmarshal(m.Data, &positions, ingest.Lenient) != nil {
+			if json.Unmarshal(m.Data, &positions, rawjson.Lenient) != nil {
 				return 0, 0, errNotDiscourse
 			}
 			position = positions[channel]
@@ -98,7 +99,7 @@ type signal struct {
 // a busy forum's messages coalesce and polls never crowd out scans.
 func (r *run) listen(ctx context.Context) error {
 	sub := r.client.subscribe()
-	backoff := ingest.Backoff{Min: time.Second, Max: time.Minute}
+	backoff := retry.Backoff{Min: time.Second, Max: time.Minute}
 	// A forum that answers at once with nothing gets half of the budget at most.
 	idleGap := max(500*time.Millisecond, 2*r.budget.turn(r.config.UserAPIKey == ""))
 	down := false
@@ -131,7 +132,7 @@ func (r *run) listen(ctx context.Context) error {
 			case <-ctx.Done():
 			}
 		}
-		if err := ingest.Sleep(ctx, time.Until(next)); err != nil {
+		if err := retry.Sleep(ctx, time.Until(next)); err != nil {
 			return err
 		}
 	}

@@ -16,6 +16,8 @@ import (
 	"github.com/hashicorp/go-retryablehttp"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/redact"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 const requestTimeout = 30 * time.Second
@@ -38,7 +40,7 @@ func newClient(c Config, m *ingest.Monitor) (*client, error) {
 	}
 	u, err := url.Parse(strings.TrimRight(c.URL, "/?#"))
 	if err != nil {
-		return nil, ingest.WithoutURL(err)
+		return nil, redact.WithoutURL(err)
 	}
 	base := u.String()
 	u.User = nil
@@ -47,10 +49,10 @@ func newClient(c Config, m *ingest.Monitor) (*client, error) {
 			Proxy: http.ProxyFromEnvironment, DialContext: c.DialContext, TLSClientConfig: roots,
 			TLSHandshakeTimeout: requestTimeout, MaxIdleConnsPerHost: 4, IdleConnTimeout: 50 * time.Second,
 		},
-		budget: newBudget(c), monitor: m, guess: ingest.Backoff{Min: 4 * time.Second, Max: 2 * time.Minute},
+		budget: newBudget(c), monitor: m, guess: retry.Backoff{Min: 4 * time.Second, Max: 2 * time.Minute},
 	}
 	return &client{
-		config: c, base: base, public: u.String(), transport: t, redactor: ingest.NewRedactor(c.Secrets()...),
+		config: c, base: base, public: u.String(), transport: t, redactor: redact.New(c.Secrets()...),
 		http: &retryablehttp.Client{
 			HTTPClient: &http.Client{
 				Transport: t,
@@ -86,7 +88,7 @@ func (c *client) do(ctx context.Context, call *call) (http.Header, error) {
 		req.Header.Set("Dont-Chunk", "true")
 	}
 	if err != nil {
-		return nil, ingest.WithoutURL(err)
+		return nil, redact.WithoutURL(err)
 	}
 	req.Header.Set("Accept", "application/json")
 	req.Header.Set("User-Agent", cmp.Or(c.config.UserAgent, "feedgate"))
@@ -99,7 +101,7 @@ func (c *client) do(ctx context.Context, call *call) (http.Header, error) {
 	}
 	resp, err := c.http.Do(req)
 	if err != nil {
-		return nil, c.unreachable(ingest.WithoutURL(err))
+		return nil, c.unreachable(redact.WithoutURL(err))
 	}
 	defer resp.Body.Close()
 

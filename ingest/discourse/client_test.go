@@ -18,7 +18,8 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
-	"github.com/feedgate/feedgate/ingest/ingesttest"
+	"github.com/feedgate/feedgate/ingest/status"
+	"github.com/feedgate/feedgate/internal/ingesttest"
 )
 
 func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
@@ -62,14 +63,14 @@ func TestErrorsNameTheCauseAndNoSecret(t *testing.T) {
 					r.Inject(c.fault, sim.Always)
 				}
 				findings := r.source().Diagnose(context.Background())
-				if f := findings[0]; len(findings) != 1 || f.Level != ingest.Fail || f.Mend == "" {
+				if f := findings[0]; len(findings) != 1 || f.Level != ingest.Fail || f.Hint == "" {
 					t.Fatalf("findings: %+v", findings)
 				}
 				r.start()
 				for r.monitor.Status().Problem == "" {
 					r.pass(time.Second)
 				}
-				r.is(ingest.Failing, c.want)
+				r.is(status.Failing, c.want)
 				if out := fmt.Sprint(r.logged(), r.monitor.Status(), findings); strings.Contains(out, "-secret") || strings.Contains(out, "admin-") {
 					t.Fatalf("a secret is in: %s", out)
 				}
@@ -89,7 +90,7 @@ func TestAProxyThatDropsTheQueryLosesNothing(t *testing.T) {
 			r.config.Backfill.On = true
 			r.start()
 			r.pass(time.Minute) // the live scan succeeds meanwhile
-			r.is(ingest.Failing, "query string")
+			r.is(status.Failing, "query string")
 			r.setFront(nil)
 			r.pass(2 * time.Minute)
 			r.want(r.above(0))

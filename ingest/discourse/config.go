@@ -14,18 +14,19 @@ import (
 	"unicode"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/schema"
 )
 
 // Config describes one forum. Zero values mean the defaults.
 type Config struct {
 	Name string `yaml:"name"`
 	// URL is the forum's address, with its subfolder if it has one.
-	URL         string `yaml:"url"`
-	APIKey      string `yaml:"api_key"`
+	URL         string `yaml:"url" config:"url"`
+	APIKey      string `yaml:"api_key" config:"secret"`
 	APIUsername string `yaml:"api_username"`
-	UserAPIKey  string `yaml:"user_api_key"`
+	UserAPIKey  string `yaml:"user_api_key" config:"secret"`
 	// CA is a PEM file of extra roots.
-	CA                string        `yaml:"ca"`
+	CA                string        `yaml:"ca" config:"certificates"`
 	Backfill          Backfill      `yaml:"backfill"`
 	RequestsPerMinute float64       `yaml:"requests_per_minute"`
 	PollInterval      time.Duration `yaml:"poll_interval"`
@@ -36,6 +37,18 @@ type Config struct {
 	// DialContext replaces the network, for a forum simulated in memory.
 	DialContext func(ctx context.Context, network, addr string) (net.Conn, error) `yaml:"-"`
 }
+
+// Kind is the kind of source that reads a forum.
+var Kind = ingest.Kind{
+	Name: schema.KindDiscourse,
+	NewConfig: func(b ingest.Basics) ingest.Config {
+		return &Config{Name: b.Name, URL: b.URL, UserAgent: b.UserAgent}
+	},
+	NewSource: func(c ingest.Config, m *ingest.Monitor) (ingest.Source, error) { return New(*c.(*Config), m) },
+}
+
+// SourceName implements [ingest.Config].
+func (c Config) SourceName() string { return c.Name }
 
 // Backfill asks for the forum's history above an id.
 type Backfill struct {

@@ -11,6 +11,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/rawjson"
 )
 
 // Diagnose implements [ingest.Source].
@@ -27,7 +28,7 @@ func (s *Source) Diagnose(ctx context.Context) []ingest.Finding {
 		if i := strings.LastIndex(detail, ": "); i >= 0 {
 			detail, mend = detail[:i], detail[i+2:]
 		}
-		return []ingest.Finding{{Check: check, Level: ingest.Fail, Detail: detail, Mend: mend}}
+		return []ingest.Finding{{Check: check, Level: ingest.Fail, Detail: detail, Hint: mend}}
 	}
 	forum := ingest.Finding{Check: "forum", Level: ingest.OK, Detail: fmt.Sprintf("%s answers; its newest post is %d", s.client.public, newest.highest)}
 	if newest.highest == 0 {
@@ -44,11 +45,11 @@ func (s *Source) diagnoseKey(ctx context.Context, newest page) ingest.Finding {
 		f.Detail = "none, so only public posts are published"
 	case strings.EqualFold(s.config.APIUsername, "system"):
 		f.Level, f.Detail = ingest.Warn, "the key acts as system, which reads every category"
-		f.Mend = "make an account for feedgate that is in the groups it needs, and a key for that account"
+		f.Hint = "make an account for feedgate that is in the groups it needs, and a key for that account"
 	case visible >= 0:
 		if fate, err := s.client.lookUp(ctx, newest.posts[visible].id, true); err == nil && fate != served {
 			f.Level, f.Detail = ingest.Warn, "the key lists posts but may not fetch one, so unlisted topics count as removed, and release 3.3 shows no removals"
-			f.Mend = "give the key the read-only scope"
+			f.Hint = "give the key the read-only scope"
 		}
 	}
 	return f
@@ -61,10 +62,10 @@ func (s *Source) diagnoseBus(ctx context.Context) ingest.Finding {
 	}
 	f := ingest.Finding{
 		Check: "bus", Level: ingest.Warn, Detail: fmt.Sprintf("new posts will take up to %v: %v", s.pollInterval(true), err),
-		Mend: "let POST requests to /message-bus/ through, or lower poll_interval",
+		Hint: "let POST requests to /message-bus/ through, or lower poll_interval",
 	}
 	if e, ok := errors.AsType[*statusError](err); ok && e.status == http.StatusForbidden && s.config.keyed() {
-		f.Mend = "lower poll_interval; or, if the forum requires a login, use api_key with the global scope, which alone may poll the bus there"
+		f.Hint = "lower poll_interval; or, if the forum requires a login, use api_key with the global scope, which alone may poll the bus there"
 	}
 	return f
 }
@@ -86,7 +87,7 @@ func (c *client) categories(ctx context.Context) (all []category) {
 			} `json:"category_list"`
 		}
 		call := call{path: path + uncached(), urgent: true, timeout: requestTimeout}
-		if _, err := c.do(ctx, &call); err != nil || json.Unmarshal(call.body, &reply, ingest.Lenient) != nil {
+		if _, err := c.do(ctx, &call); err != nil || json.Unmarshal(call.body, &reply, rawjson.Lenient) != nil {
 			continue
 		}
 		for queue := slices.Concat(reply.Categories, reply.List.Categories); len(queue) > 0; queue = queue[1:] {
@@ -117,13 +118,13 @@ func (s *Source) diagnoseCategories(ctx context.Context) ingest.Finding {
 	switch {
 	case len(all) == 0:
 		f.Level, f.Detail = ingest.Warn, "the forum's categories cannot be listed, so restricted ones may be published"
-		f.Mend = "give the key the read-only scope, or check the account's groups on the forum"
+		f.Hint = "give the key the read-only scope, or check the account's groups on the forum"
 	case len(restricted) > 0:
 		f.Level, f.Detail = ingest.Warn, "restricted categories would be published: "+strings.Join(restricted, ", ")
-		f.Mend = "unless every subscriber may read them, add their ids to categories.exclude, or take the account out of their groups"
+		f.Hint = "unless every subscriber may read them, add their ids to categories.exclude, or take the account out of their groups"
 	case len(unknown) > 0:
 		f.Level, f.Detail = ingest.Warn, fmt.Sprintf("categories.include has %v, which the forum does not show to this reader", unknown)
-		f.Mend = "correct the ids, or use a key that may read them"
+		f.Hint = "correct the ids, or use a key that may read them"
 	}
 	return f
 }

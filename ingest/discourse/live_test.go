@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/status"
 )
 
 func TestNewPostsArriveWithinASecond(t *testing.T) {
@@ -167,7 +167,7 @@ func TestTheTimerStandsInForTheBus(t *testing.T) {
 		r.pass(time.Minute)
 		r.want(missed)
 		r.fired(sim.BusDown, true)
-		r.is(ingest.Running, "")
+		r.is(status.Running, "")
 
 		r.Inject(sim.BusDown, 0)
 		r.pass(2 * time.Minute)

@@ -10,7 +10,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/rawjson"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -46,14 +46,14 @@ func parsePost(e element) post {
 	p := post{original: original, size: e.size}
 	dec := decoders.Get().(*jsontext.Decoder)
 	defer decoders.Put(dec)
-	dec.Reset(bytes.NewBuffer(original), ingest.Lenient)
+	dec.Reset(bytes.NewBuffer(original), rawjson.Lenient)
 	valid := p.decode(dec) == nil && dec.InputOffset() == int64(len(original))
 	switch {
 	case e.size > int64(len(original)):
 		p.flaw = schema.RejectTooLarge
 	case !utf8.Valid(original):
 		p.flaw = schema.RejectInvalidUTF8
-	case e.depth > ingest.MaxDepth:
+	case e.depth > rawjson.MaxDepth:
 		p.flaw = schema.RejectTooDeep
 	case !valid:
 		p.flaw = schema.RejectInvalidJSON

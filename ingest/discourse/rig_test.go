@@ -20,8 +20,10 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
-	"github.com/feedgate/feedgate/ingest/ingesttest"
+	"github.com/feedgate/feedgate/ingest/status"
+	"github.com/feedgate/feedgate/internal/ingesttest"
 	"github.com/feedgate/feedgate/internal/memnet"
+	"github.com/feedgate/feedgate/internal/rawjson"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -139,7 +141,7 @@ func (r *rig) logged() string {
 }
 
 func (r *rig) source() *Source {
-	r.monitor = ingest.NewMonitor(origin, ingest.NewMetrics(nil), slog.New(slog.NewTextHandler(r, nil)))
+	r.monitor = ingest.NewMonitor(origin, status.NewMetrics(nil), slog.New(slog.NewTextHandler(r, nil)))
 	return r.newSource(r.config, r.monitor)
 }
 
@@ -246,7 +248,7 @@ func (r *rig) posts() (posts []schema.Post) {
 
 func decode[T any](t tester, body []byte) (v T) {
 	t.Helper()
-	if err := json.Unmarshal(body, &v, ingest.Lenient); err != nil {
+	if err := json.Unmarshal(body, &v, rawjson.Lenient); err != nil {
 		t.Fatalf("decode %.300s: %v", body, err)
 	}
 	return v
@@ -306,7 +308,7 @@ func (r *rig) fired(fault sim.Fault, want bool) {
 	}
 }
 
-func (r *rig) is(phase ingest.Phase, problem string) {
+func (r *rig) is(phase status.Phase, problem string) {
 	r.t.Helper()
 	if s := r.monitor.Status(); s.State != phase || !strings.Contains(s.Problem, problem) {
 		r.t.Fatalf("the source is %s (%s), want %s (%s)", s.State, s.Problem, phase, problem)

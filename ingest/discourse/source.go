@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -147,7 +148,7 @@ func (r *run) save() error {
 func (r *run) keepSaved(ctx context.Context) error {
 	_, err := receive(ctx, r.begun)
 	for rest := ingest.SaveInterval / 16; err == nil; rest = min(2*rest, ingest.SaveInterval) {
-		if err = ingest.Sleep(ctx, rest); err == nil && rest == ingest.SaveInterval {
+		if err = retry.Sleep(ctx, rest); err == nil && rest == ingest.SaveInterval {
 			_, err = receive(ctx, r.unsaved)
 		}
 		if err == nil {

@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/rawjson"
 )
 
 const (
@@ -52,7 +52,7 @@ func splitPosts(reply io.Reader, visit func(element)) error {
 
 // postList returns what follows the opening bracket of latest_posts.
 func postList(reply io.Reader) (*bufio.Reader, bool) {
-	dec := jsontext.NewDecoder(io.LimitReader(reply, minKept), ingest.Lenient)
+	dec := jsontext.NewDecoder(io.LimitReader(reply, minKept), rawjson.Lenient)
 	if t, err := dec.ReadToken(); err != nil || t.Kind() != '{' {
 		return nil, false
 	}
@@ -73,7 +73,7 @@ func postList(reply io.Reader) (*bufio.Reader, bool) {
 
 // nextElement reads up to the comma or bracket that ends an element, and returns that too.
 func nextElement(list *bufio.Reader, keep int) (e element, end byte, err error) {
-	var n ingest.Nesting
+	var n rawjson.Nesting
 	for end == 0 {
 		if _, err := list.Peek(1); err != nil {
 			return e, 0, err

@@ -9,6 +9,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/rawjson"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -94,7 +95,7 @@ func (s *state) Apply(body []byte) error {
 			Original post   `json:"original"`
 		} `json:"data"`
 	}
-	if err := json.Unmarshal(body, &r, ingest.Lenient); err != nil {
+	if err := json.Unmarshal(body, &r, rawjson.Lenient); err != nil {
 		return err
 	}
 	if hex, ok := strings.CutPrefix(r.ID, namelessPrefix); ok {

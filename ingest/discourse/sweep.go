@@ -8,7 +8,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 const (
@@ -32,7 +32,7 @@ func (t task) sweepOften(ctx context.Context) error {
 		t.locked(func() { last = t.SweptAt })
 		// Sources that started together must not all hold their windows at once.
 		wait := interval - rand.N(interval/10)
-		if err := ingest.Sleep(ctx, min(wait-time.Since(last), wait)); err != nil {
+		if err := retry.Sleep(ctx, min(wait-time.Since(last), wait)); err != nil {
 			return err
 		}
 		if err := t.sweep(ctx, max(pages, windowCost)); err != nil {

@@ -7,8 +7,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/status"
 )
 
 // publishAll starts the source with a backfill, and returns what that published.
@@ -78,12 +78,12 @@ func TestNoRemovalFromABadReply(t *testing.T) {
 			all := r.publishAll()
 			r.Inject(fault, sim.Always)
 			r.pass(2 * aSweep)
-			r.is(ingest.Failing, "")
+			r.is(status.Failing, "")
 			r.Inject(fault, 0)
 			r.pass(aSweep)
 			r.fired(fault, true)
 			r.want(all)
-			r.is(ingest.Running, "")
+			r.is(status.Running, "")
 		})
 	}
 }

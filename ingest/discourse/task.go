@@ -6,7 +6,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 // A task is one of a run's readers of the forum.
@@ -19,7 +19,7 @@ type task struct {
 
 // page tries until the forum gives a sound page, so its only error is ctx's.
 func (t task) page(ctx context.Context, before int64) (page, error) {
-	backoff := ingest.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}
+	backoff := retry.Backoff{Min: 500 * time.Millisecond, Max: time.Minute}
 	for {
 		if until := t.budget.pausedUntil(); !until.IsZero() { // also when the 429 went to another task
 			t.health.report(t.name, fmt.Errorf("the forum's rate limit (status 429) holds every request back until %s: "+
@@ -36,7 +36,7 @@ func (t task) page(ctx context.Context, before int64) (page, error) {
 			}
 			return p, nil
 		}
-		if err := ingest.Sleep(ctx, backoff.Next()); err != nil {
+		if err := retry.Sleep(ctx, backoff.Next()); err != nil {
 			return page{}, err
 		}
 	}

@@ -13,6 +13,8 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/rawjson"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 // maxReply is how much of a reply is kept.
@@ -47,7 +49,7 @@ type transport struct {
 	reads   atomic.Uint64
 
 	mu    sync.Mutex
-	guess ingest.Backoff // for a 429 that names no wait
+	guess retry.Backoff // for a 429 that names no wait
 }
 
 // RoundTrip leaves the reply's body in the request's call.
@@ -98,7 +100,7 @@ func (t *transport) obey(resp *http.Response, c *call) {
 func askedWait(header http.Header, body []byte) time.Duration {
 	const most = 24 * time.Hour
 	seconds := min(explain(body).Extras.WaitSeconds, most.Seconds())
-	return max(ingest.RetryAfter(header, most), time.Duration(max(seconds, 0)*float64(time.Second)))
+	return max(retry.After(header, most), time.Duration(max(seconds, 0)*float64(time.Second)))
 }
 
 // An explanation is the JSON in which Discourse refuses a request.
@@ -110,6 +112,6 @@ type explanation struct {
 }
 
 func explain(body []byte) (e explanation) {
-	_ = json.Unmarshal(body, &e, ingest.Lenient) // a refusal may just as well be text or HTML
+	_ = json.Unmarshal(body, &e, rawjson.Lenient) // a refusal may just as well be text or HTML
 	return e
 }

@@ -11,8 +11,8 @@ import (
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
-	"github.com/feedgate/feedgate/ingest/ingesttest"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
+	"github.com/feedgate/feedgate/internal/ingesttest"
 	"github.com/feedgate/feedgate/schema"
 )
 

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
-	"github.com/feedgate/feedgate/ingest/ingesttest"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
+	"github.com/feedgate/feedgate/internal/ingesttest"
 )
 
 func eachShape(b *testing.B, run func(*testing.B, xtest.Options)) {

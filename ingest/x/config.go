@@ -12,20 +12,21 @@ import (
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/schema"
 )
 
 // Config is one entry of the config file's `x` list. Zero values mean the defaults.
 type Config struct {
 	Name string `yaml:"name"`
 	// URL is the feed's WebSocket.
-	URL string `yaml:"url"`
+	URL string `yaml:"url" config:"url"`
 	// Token goes in "Authorization: Bearer", unless TokenHeader or TokenQuery
 	// names another place.
-	Token       string `yaml:"token"`
+	Token       string `yaml:"token" config:"secret"`
 	TokenHeader string `yaml:"token_header"`
 	TokenQuery  string `yaml:"token_query"`
 	// CA is a PEM file of extra roots.
-	CA string `yaml:"ca"`
+	CA string `yaml:"ca" config:"certificates"`
 
 	// IdleTimeout is how long a socket may bring no data and no pong.
 	IdleTimeout time.Duration `yaml:"idle_timeout"`
@@ -37,6 +38,18 @@ type Config struct {
 	Fields    Fields `yaml:"fields"`
 	UserAgent string `yaml:"-"`
 }
+
+// Kind is the kind of source that reads a feed.
+var Kind = ingest.Kind{
+	Name: schema.KindX,
+	NewConfig: func(b ingest.Basics) ingest.Config {
+		return &Config{Name: b.Name, URL: b.URL, UserAgent: b.UserAgent}
+	},
+	NewSource: func(c ingest.Config, m *ingest.Monitor) (ingest.Source, error) { return New(*c.(*Config), m) },
+}
+
+// SourceName implements [ingest.Config].
+func (c Config) SourceName() string { return c.Name }
 
 // Defaults.
 const (

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/rawjson"
 )
 
 const maxControl = 4 << 10
@@ -25,7 +26,7 @@ func (n *normaliser) control(data []byte) {
 	r := &n.result
 	r.class = classUnknown
 	var members map[string]jsontext.Value
-	if len(data) > maxControl || json.Unmarshal(data, &members, ingest.Lenient) != nil {
+	if len(data) > maxControl || json.Unmarshal(data, &members, rawjson.Lenient) != nil {
 		return
 	}
 	small, says, complains := len(members) < 3, false, present(members["error"])

@@ -49,9 +49,9 @@ func (s *Source) Diagnose(ctx context.Context) []ingest.Finding {
 }
 
 func dialFinding(err error) ingest.Finding {
-	f := ingest.Finding{Check: "handshake", Level: ingest.Fail, Detail: err.Error(), Mend: "check url, the network, and ca for a private certificate"}
+	f := ingest.Finding{Check: "handshake", Level: ingest.Fail, Detail: err.Error(), Hint: "check url, the network, and ca for a private certificate"}
 	if r, ok := errors.AsType[*refusal](err); ok {
-		f.Detail, f.Mend = r.cause(), r.mend()
+		f.Detail, f.Hint = r.cause(), r.mend()
 		if r.status == http.StatusTooManyRequests { // a running gateway has the key's socket
 			f.Level = ingest.Warn
 		}
@@ -67,7 +67,7 @@ func (s *Source) checkEventTypes(ctx context.Context) ingest.Finding {
 	if err != nil {
 		return ingest.Finding{
 			Check: "event types", Level: ingest.Warn, Detail: fmt.Sprintf("GET %s: %v", eventTypesPath, s.scrubber.error(err)),
-			Mend: "the gateway does not need this list; ask the provider which types have updates",
+			Hint: "the gateway does not need this list; ask the provider which types have updates",
 		}
 	}
 	names := map[string]bool{}
@@ -143,14 +143,14 @@ func (s *Source) checkFields(ctx context.Context, sock *socket) ingest.Finding {
 	needed, usual := missing(fieldID, fieldSID, fieldType), missing(fieldTime, fieldPostID, fieldText, fieldAuthorID, fieldAuthorHandle)
 	fit := fmt.Sprintf("%d of %d frames are events", events, frames)
 	mend := "run `feedgate capture " + s.config.Name + "` to see the frames, and set `fields` to match"
-	f := ingest.Finding{Check: "field map", Level: ingest.Warn, Detail: fit, Mend: mend}
+	f := ingest.Finding{Check: "field map", Level: ingest.Warn, Detail: fit, Hint: mend}
 	switch {
 	case frames == 0 && complaint != "":
-		f.Level, f.Detail, f.Mend = ingest.Fail, complaint, "check the token and the plan with the provider"
+		f.Level, f.Detail, f.Hint = ingest.Fail, complaint, "check the token and the plan with the provider"
 	case frames == 0 && err != nil:
-		f.Detail, f.Mend = err.Error(), "a key may have one socket: stop the gateway and try again"
+		f.Detail, f.Hint = err.Error(), "a key may have one socket: stop the gateway and try again"
 	case frames == 0:
-		f.Detail, f.Mend = fmt.Sprintf("no event came in %s, so the map is untried", sampleTime), "when the feed is busier, "+mend
+		f.Detail, f.Hint = fmt.Sprintf("no event came in %s, so the map is untried", sampleTime), "when the feed is busier, "+mend
 	case needed != "":
 		f.Level, f.Detail = ingest.Fail, fit+"; nothing is at "+needed
 	case events == 0:
@@ -158,7 +158,7 @@ func (s *Source) checkFields(ctx context.Context, sock *socket) ingest.Finding {
 	case usual != "":
 		f.Detail += "; nothing is at " + usual
 	case events == frames:
-		f.Level, f.Mend = ingest.OK, ""
+		f.Level, f.Hint = ingest.OK, ""
 	}
 	return f
 }

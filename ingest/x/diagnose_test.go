@@ -16,8 +16,8 @@ import (
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
-	"github.com/feedgate/feedgate/ingest/ingesttest"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
+	"github.com/feedgate/feedgate/internal/ingesttest"
 )
 
 func levels(findings []ingest.Finding) string {

@@ -13,6 +13,8 @@ import (
 	"github.com/gorilla/websocket"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/redact"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 const (
@@ -31,7 +33,7 @@ type endpoint struct {
 func newEndpoint(c Config) (e endpoint, err error) {
 	u, err := url.Parse(c.URL)
 	if err != nil {
-		return e, ingest.WithoutURL(err)
+		return e, redact.WithoutURL(err)
 	}
 	e.url, e.header = *u, http.Header{"User-Agent": {c.UserAgent}}
 	if u.User != nil { // gorilla refuses it in the URL
@@ -86,7 +88,7 @@ func (s *Source) dial(ctx context.Context, cursor string) (*socket, error) {
 	conn, reply, err := dialer.DialContext(ctx, target.String(), s.endpoint.header) //nolint:bodyclose // gorilla leaves it in memory
 	keepOpen()
 	if errors.Is(err, websocket.ErrBadHandshake) {
-		return nil, &refusal{status: reply.StatusCode, wait: ingest.RetryAfter(reply.Header, maxRetryAfter)}
+		return nil, &refusal{status: reply.StatusCode, wait: retry.After(reply.Header, maxRetryAfter)}
 	}
 	if err != nil {
 		return nil, fmt.Errorf("dial the feed at %s: %w", target.Host, s.scrubber.error(err))

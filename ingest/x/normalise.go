@@ -14,7 +14,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/rawjson"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -85,8 +85,8 @@ func (n *normaliser) normalise(f frame) *result {
 		return reject(schema.RejectTooLarge, "the frame is over the limit of %d bytes", MaxFrame)
 	case !utf8.Valid(data):
 		return reject(schema.RejectInvalidUTF8, "the frame is not UTF-8")
-	case ingest.TooDeep(data):
-		return reject(schema.RejectTooDeep, "the frame nests deeper than %d levels", ingest.MaxDepth)
+	case rawjson.TooDeep(data):
+		return reject(schema.RejectTooDeep, "the frame nests deeper than %d levels", rawjson.MaxDepth)
 	case errors.Is(err, errNotObject):
 		return reject(schema.RejectMissingID, "%v", err)
 	case err != nil:

@@ -10,7 +10,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/feedgate/feedgate/ingest"
-	"github.com/feedgate/feedgate/ingest/ingesttest"
+	"github.com/feedgate/feedgate/internal/ingesttest"
+	"github.com/feedgate/feedgate/internal/rawjson"
 	"github.com/feedgate/feedgate/schema"
 	"github.com/feedgate/feedgate/schema/schematest"
 )
@@ -89,7 +90,7 @@ var oddFrames = []string{
 	`{"id":"long sid","sid":"` + strings.Repeat("s", 10_000) + `","type":"t"}`,
 	`{"id":"twice","sid":"$SID","type":"t","k":1,"k":2}`,
 	`{"id":"twice","sid":"$SID","type":"t","op":"delete"}`,
-	`{"id":"deep","sid":"$SID","type":"été:1","k":` + nested(ingest.MaxDepth-1) + `,"s":"\"` + strings.Repeat("[", 200) + `"}`,
+	`{"id":"deep","sid":"$SID","type":"été:1","k":` + nested(rawjson.MaxDepth-1) + `,"s":"\"` + strings.Repeat("[", 200) + `"}`,
 	`{"id":"shapes","sid":"$SID","type":"feedgate","target":[],"data":"x","kind_final":1,"ts":1e99}`,
 }
 
@@ -114,7 +115,7 @@ var badFrames = []badFrame{
 	{`{"sid":"$SID","type":"t"}`, schema.RejectMissingID},
 	{`{"sid":"$SID","id":{"a":1},"type":"t"}`, schema.RejectMissingID},
 	{`{"sid":"$SID","id":true,"type":"t"}`, schema.RejectMissingID},
-	{`{"id":"a","type":"t","k":` + nested(ingest.MaxDepth) + `,"sid":"$SID"}`, schema.RejectTooDeep},
+	{`{"id":"a","type":"t","k":` + nested(rawjson.MaxDepth) + `,"sid":"$SID"}`, schema.RejectTooDeep},
 	{`{"sid":"$SID","id":"a","type":"t","k":` + nested(200_000) + `}`, schema.RejectTooDeep},
 	{`{"id":"a","type":"t","k":"` + strings.Repeat("k", 2<<20) + `","sid":"$SID"}`, schema.RejectTooLarge},
 	{`{"sid":"$SID","id":"a","type":"t","data":{"text":"` + strings.Repeat("t", 600<<10) + `"}}`, schema.RejectTooLarge},

@@ -8,7 +8,7 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/rawjson"
 )
 
 var (
@@ -64,7 +64,7 @@ func (n *node) child(name []byte) *node {
 func (p *picker) pick(input []byte) error {
 	clear(p.values)
 	p.input = *bytes.NewBuffer(input) // the decoder reads a Buffer in place
-	p.decoder.Reset(&p.input, ingest.Lenient)
+	p.decoder.Reset(&p.input, rawjson.Lenient)
 	object := p.decoder.PeekKind() == '{'
 	if err := p.walk(&p.root); err != nil {
 		return err

@@ -15,8 +15,9 @@ import (
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
-	"github.com/feedgate/feedgate/ingest/ingesttest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
+	"github.com/feedgate/feedgate/internal/ingesttest"
 	"github.com/feedgate/feedgate/internal/memnet"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -72,7 +73,7 @@ func newRig(t tester, opts xtest.Options, c Config) *rig {
 		c.Token, c.TokenHeader, c.TokenQuery = opts.Token, opts.TokenHeader, opts.TokenQuery
 	}
 	// The monitor is told no secrets, so that a leak from the source shows.
-	r.monitor = ingest.NewMonitor(origin, ingest.NewMetrics(nil), slog.New(slog.NewTextHandler(&r.logs, nil)))
+	r.monitor = ingest.NewMonitor(origin, status.NewMetrics(nil), slog.New(slog.NewTextHandler(&r.logs, nil)))
 	var err error
 	if r.source, err = New(c, r.monitor); err != nil {
 		t.Fatalf("New: %v", err)
@@ -197,7 +198,7 @@ func (r *rig) want(ok bool, format string, args ...any) {
 	}
 }
 
-func (r *rig) wantPhase(phase ingest.Phase) {
+func (r *rig) wantPhase(phase status.Phase) {
 	r.t.Helper()
 	status := r.monitor.Status()
 	r.want(status.State == phase, "the source is %s (%s), want %s", status.State, status.Problem, phase)

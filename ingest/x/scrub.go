@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/redact"
 )
 
 // minSecret is the length from which a value is unlikely to occur by chance.
@@ -29,7 +29,7 @@ func newScrubber(c Config) *scrubber {
 			long = append(long, secret)
 		}
 	}
-	return &scrubber{longOnes: newFilter(long), shortOnes: newFilter(short), inErrors: ingest.NewRedactor(c.Secrets()...)}
+	return &scrubber{longOnes: newFilter(long), shortOnes: newFilter(short), inErrors: redact.New(c.Secrets()...)}
 }
 
 // event leaves short credentials alone: in an event, they are most likely words.
@@ -41,7 +41,7 @@ func (s *scrubber) short(frame []byte) []byte { return s.shortOnes.apply(frame) 
 func (s *scrubber) all(frame []byte) []byte { return s.short(s.event(frame)) }
 
 func (s *scrubber) error(err error) error {
-	return errors.New(s.inErrors.Replace(ingest.WithoutURL(err).Error()))
+	return errors.New(s.inErrors.Replace(redact.WithoutURL(err).Error()))
 }
 
 // A filter is a redactor that costs one search per secret when none is there.
@@ -72,7 +72,7 @@ func newFilter(secrets []string) filter {
 			forms = append(forms, escapes.Replace(secret))
 		}
 	}
-	f.replacer = ingest.NewRedactor(forms...)
+	f.replacer = redact.New(forms...)
 	return f
 }
 

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -45,19 +46,19 @@ func newSession(s *Source, log ingest.Log, state *state) *session {
 }
 
 func (s *session) run(ctx context.Context) error {
-	retry := newRetry()
+	redials := newRetry()
 	for full := false; ; {
-		cursor := s.plan(full, retry.refusals)
+		cursor := s.plan(full, redials.refusals)
 		sock, err := s.dial(ctx, cursor)
-		if err == nil && retry.refusals >= maxRefusals && retry.blanket {
+		if err == nil && redials.refusals >= maxRefusals && redials.blanket {
 			// The feed may have only just come back, so the cursor gets another chance.
 			sock.close()
-			retry.connected(true)
+			redials.connected(true)
 			continue
 		}
 		if err == nil {
 			err = s.read(ctx, sock)
-			retry.connected(s.page.moved || time.Since(sock.opened) > steady)
+			redials.connected(s.page.moved || time.Since(sock.opened) > steady)
 		}
 		if full = errors.Is(err, errPageFull); full && s.out.err == nil && ctx.Err() == nil {
 			continue
@@ -69,7 +70,7 @@ func (s *session) run(ctx context.Context) error {
 			return s.out.err
 		}
 		s.monitor.Down(err)
-		if ingest.Sleep(ctx, retry.after(err, cursor, s.monitor)) != nil {
+		if retry.Sleep(ctx, redials.after(err, cursor, s.monitor)) != nil {
 			return nil
 		}
 	}

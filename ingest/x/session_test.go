@@ -12,8 +12,9 @@ import (
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
-	"github.com/feedgate/feedgate/ingest/ingesttest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
+	"github.com/feedgate/feedgate/internal/ingesttest"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -124,9 +125,9 @@ func TestHalfOpenSocket(t *testing.T) {
 			r.feed.Freeze()
 			r.publish(3)
 			r.pass(DefaultIdleTimeout + 10*time.Second)
-			r.wantPhase(ingest.Failing)
+			r.wantPhase(status.Failing)
 			r.pass(time.Minute)
-			r.wantPhase(ingest.Running)
+			r.wantPhase(status.Running)
 			r.wantAll()
 			stats := r.feed.Stats()
 			r.want(stats.Frozen == 1 && stats.Busy > 0 && stats.Busy < 20, "want a few dials turned away")
@@ -138,14 +139,14 @@ func TestRefusals(t *testing.T) {
 	scenario(t, "Retry-After is honoured", xtest.Options{Faults: xtest.Faults{Refuse: 429, RetryAfter: time.Minute}}, func(r *rig) {
 		r.feed.SetFaults(xtest.Faults{})
 		r.pass(59 * time.Second)
-		r.wantPhase(ingest.Failing)
+		r.wantPhase(status.Failing)
 		r.pass(2 * time.Second)
 		r.publish(2)
 		r.wantAll()
 	})
 	scenario(t, "a revoked key is retried slowly", xtest.Options{Token: token, TokenQuery: "k", Faults: xtest.Faults{Refuse: 401}}, func(r *rig) {
 		r.pass(5 * time.Minute)
-		r.wantPhase(ingest.Failing)
+		r.wantPhase(status.Failing)
 		dials := r.feed.Stats().Refused
 		r.want(dials > 3 && dials < 15, "%d dials", dials)
 		r.want(strings.Contains(r.logs.String(), "check token") && !strings.Contains(r.logs.String(), tokenCore), "the log is %s", &r.logs)
@@ -155,7 +156,7 @@ func TestRefusals(t *testing.T) {
 func TestHealth(t *testing.T) {
 	scenario(t, "pongs are contact", xtest.Options{}, func(r *rig) {
 		r.pass(time.Hour)
-		r.wantPhase(ingest.Running)
+		r.wantPhase(status.Running)
 		r.want(time.Since(r.monitor.Status().LastContact) <= 5*time.Second && r.feed.Stats().Dials == 1, "contact was lost")
 	})
 	scenario(t, "control frames are healthy", xtest.Options{Hello: true, Heartbeat: time.Second}, func(r *rig) {
@@ -164,7 +165,7 @@ func TestHealth(t *testing.T) {
 				r.feed.Send([]byte(frame))
 			}
 			r.pass(time.Minute)
-			r.wantPhase(ingest.Running)
+			r.wantPhase(status.Running)
 		}
 		r.want(r.stream.Len() == 0 && strings.Contains(r.logs.String(), "slow down"), "%d records, and the log is %s", r.stream.Len(), &r.logs)
 	})
@@ -185,9 +186,9 @@ func TestHealth(t *testing.T) {
 			r.feed.Send([]byte(`{"event_id":"e","cursor":"1","kind":"tweet.create"}`))
 		}
 		r.pass(time.Second)
-		r.wantPhase(ingest.Failing)
+		r.wantPhase(status.Failing)
 		r.publish(1)
-		r.wantPhase(ingest.Running)
+		r.wantPhase(status.Running)
 	})
 }
 

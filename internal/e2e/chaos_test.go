@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 )
 
@@ -139,7 +139,7 @@ func (c *chaos) owner() (owner, standby replica) {
 	c.t.Helper()
 	eventually(c.t, "the source has an owner", func() bool {
 		c.replicas[0], c.replicas[1] = c.replicas[1], c.replicas[0]
-		return c.replicas[0].status(c.victim).State == ingest.Running && c.replicas[1].status(c.victim).State == ingest.Standby
+		return c.replicas[0].status(c.victim).State == status.Running && c.replicas[1].status(c.victim).State == status.Standby
 	})
 	return c.replicas[0], c.replicas[1]
 }

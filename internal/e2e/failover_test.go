@@ -9,8 +9,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 )
 
@@ -80,7 +80,7 @@ func TestLateWriteLandsAheadOfTheSuccessors(t *testing.T) {
 			owner.signal(syscall.SIGCONT)
 			verify(b, f)
 			successor.stop()
-			owner.awaitState(f, ingest.Running)
+			owner.awaitState(f, status.Running)
 			verify(b, f)
 		})
 	}

@@ -7,7 +7,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
 )
 
 // Each fault fails the test unless it sees that it fired.
@@ -24,7 +24,7 @@ func (c *chaos) killSuccessor() {
 	owner.kill()
 	eventually(c.t, "the standby takes the lease", func() bool {
 		state := standby.status(c.victim).State
-		return state != ingest.Standby && state != ""
+		return state != status.Standby && state != ""
 	})
 	c.dally(50 * time.Millisecond)
 	standby.kill()
@@ -85,7 +85,7 @@ func (c *chaos) halfOpenFeed() {
 func (c *chaos) halfOpenBroker() {
 	owner, standby := c.owner()
 	eventually(c.t, "a connection is silenced", func() bool { return owner.silence() > 0 })
-	standby.awaitState(c.victim, ingest.Running)
+	standby.awaitState(c.victim, status.Running)
 	owner.cut() // TestHalfOpenSocketToTheBroker waits for the gateway to notice
 }
 

@@ -18,7 +18,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/internal/launch"
 	"github.com/feedgate/feedgate/internal/natstest"
 	"github.com/feedgate/feedgate/schema"
@@ -168,8 +168,8 @@ func (g *gateway) get(path string) (status int, body string) {
 	return reply.StatusCode, string(text)
 }
 
-func (g *gateway) status(s source) ingest.Status {
-	var reply struct{ Sources []ingest.Status }
+func (g *gateway) status(s source) status.Status {
+	var reply struct{ Sources []status.Status }
 	_, body := g.get("/status")
 	_ = json.Unmarshal([]byte(body), &reply) // no answer is no state
 	for _, status := range reply.Sources {
@@ -177,10 +177,10 @@ func (g *gateway) status(s source) ingest.Status {
 			return status
 		}
 	}
-	return ingest.Status{}
+	return status.Status{}
 }
 
-func (g *gateway) awaitState(s source, state ingest.Phase) (status ingest.Status) {
+func (g *gateway) awaitState(s source, state status.Phase) (status status.Status) {
 	g.t.Helper()
 	eventually(g.t, fmt.Sprintf("%s is %s", s.entry().name, state), func() bool {
 		status = g.status(s)

@@ -7,8 +7,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 )
 
@@ -53,7 +53,7 @@ func TestFullStreamHoldsSourcesBack(t *testing.T) {
 	forum.produce(500)
 	held := func() {
 		for _, s := range c.sources {
-			if problem := g.awaitState(s, ingest.HeldBack).Problem; !strings.Contains(problem, "raise its limit") {
+			if problem := g.awaitState(s, status.HeldBack).Problem; !strings.Contains(problem, "raise its limit") {
 				t.Errorf("the problem %q names no mend", problem)
 			}
 		}

@@ -10,8 +10,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/internal/natstest"
 	"github.com/feedgate/feedgate/schema"
@@ -70,7 +70,7 @@ func TestSecretsStaySecret(t *testing.T) {
 	begin(b, inQuery, keyed)
 	verify(b, inQuery, keyed)
 	for _, s := range failing {
-		g.awaitState(s, ingest.Failing)
+		g.awaitState(s, status.Failing)
 	}
 
 	// The provider echoes the token in an error, in a broken frame and in an event.

@@ -9,8 +9,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -50,7 +50,7 @@ func TestUnreadableCheckpointStopsThatSourceAlone(t *testing.T) {
 	produce(20, sources...)
 	g.start()
 	for i, s := range spoiled {
-		if problem := g.awaitState(s, ingest.Stopped).Problem; !strings.Contains(problem, cases[i/2].says) {
+		if problem := g.awaitState(s, status.Stopped).Problem; !strings.Contains(problem, cases[i/2].says) {
 			t.Errorf("%s stopped with %q, want a mention of %q", s.entry().name, problem, cases[i/2].says)
 		}
 	}

@@ -1,19 +1,21 @@
 // Package config turns the config file, the environment and the command line
-// into validated settings. Its errors name the file, the line, the key and the
-// mend, and never quote a secret.
+// into validated settings. Its errors name the file, the line, the key and what
+// to do, and never quote a secret.
 package config
 
 import (
 	"cmp"
+	"fmt"
 	"log/slog"
 	"net"
+	"reflect"
 	"strconv"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
-	"github.com/feedgate/feedgate/ingest/discourse"
-	"github.com/feedgate/feedgate/ingest/x"
+	"github.com/feedgate/feedgate/internal/redact"
 	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/schema"
 )
 
 // DefaultHTTP is where /metrics and the probes are served.
@@ -28,18 +30,16 @@ const (
 
 // Config is the whole config file.
 type Config struct {
-	NATS      publish.Config     `yaml:"nats"`
-	Embedded  publish.Embedded   `yaml:"embedded"`
-	HTTP      string             `yaml:"http"`
-	Lease     time.Duration      `yaml:"lease"`
-	Log       Log                `yaml:"log"`
-	Discourse []discourse.Config `yaml:"discourse"`
-	X         []x.Config         `yaml:"x"`
+	NATS     publish.Config   `yaml:"nats"`
+	Embedded publish.Embedded `yaml:"embedded"`
+	HTTP     string           `yaml:"http"`
+	Lease    time.Duration    `yaml:"lease"`
+	Log      Log              `yaml:"log"`
 
+	// Sources are those of the file, in its order, and then those of the flags.
+	Sources []Source `yaml:"-"`
 	// File is the path that was read, if any.
 	File string `yaml:"-"`
-	// UserAgent is what every source calls itself upstream.
-	UserAgent string `yaml:"-"`
 }
 
 // Log is the `log` section.
@@ -55,8 +55,10 @@ type Input struct {
 	File string
 	// HTTP, Listen and DataDir are flags, which override the file.
 	HTTP, Listen, DataDir string
-	// Discourse and X are URLs of sources to add to the file's.
-	Discourse, X []string
+	// URLs are those of sources to add to the file's.
+	URLs map[schema.Kind][]string
+	// UserAgent is what every source calls itself upstream.
+	UserAgent string
 
 	// LookupEnv answers ${NAME}.
 	LookupEnv func(name string) (string, bool)
@@ -66,67 +68,110 @@ type Input struct {
 
 // Load reads and validates the settings. It uses no network.
 func Load(in Input) (*Config, error) {
-	c := &Config{File: cmp.Or(in.File, in.Defaults(EnvFile))}
-	f := newFile(c.File, in.LookupEnv)
-	if c.File != "" {
-		if err := f.read(c); err != nil {
+	in.File = cmp.Or(in.File, in.Defaults(EnvFile))
+	if in.File == "" {
+		return build(in, nil)
+	}
+	text, err := readFile(in.File, maxFile)
+	if err != nil {
+		return nil, fmt.Errorf("read the config file: %w", err)
+	}
+	return build(in, text)
+}
+
+// build makes the config from text, the content of in.File.
+func build(in Input, text []byte) (*Config, error) {
+	c := &Config{File: in.File}
+	report := newReport(in.File)
+	env := newEnvironment(in.File, in.LookupEnv)
+	if in.File != "" {
+		root, err := parseDocument(in.File, text)
+		if err != nil {
+			return nil, err
+		}
+		newDecoder(report, env).section("", root, c.topLevelFields(in), map[string]bool{})
+		if err := report.err(); err != nil {
 			return nil, err
 		}
 	}
-	c.overlay(in, f)
-	if err := c.validate(f); err != nil {
+	c.overlay(in, env, report)
+	c.addFlagSources(in, report)
+	c.validate(report)
+	if err := report.err(); err != nil {
 		return nil, err
 	}
 	return c, nil
 }
 
-// overlay puts the flags over the file and the environment under it, and tells
-// f where each such value came from.
-func (c *Config) overlay(in Input, f *file) {
+// topLevelFields are the fields of Config, and a list for each kind of source.
+func (c *Config) topLevelFields(in Input) []field {
+	fields := fieldsOf(reflect.ValueOf(c).Elem())
+	for _, kind := range kinds {
+		addEntry := func(index int) reflect.Value {
+			source := c.addSource(kind, ingest.Basics{UserAgent: in.UserAgent}, index)
+			return reflect.ValueOf(source.Settings).Elem()
+		}
+		fields = append(fields, field{name: string(kind.Name), addEntry: addEntry})
+	}
+	return fields
+}
+
+// overlay puts the flags over the file and the environment under it, and notes
+// where each such value came from.
+func (c *Config) overlay(in Input, env environment, report *report) {
 	choose := func(key string, value *string, flagName, flag, variable, fallback string) {
 		switch {
 		case flag != "":
-			*value, f.places[key] = flag, flagName
-		case *value != "":
+			*value = flag
+			report.places[key] = flagName
+		case *value != "": // set in the file
 		case variable != "" && in.Defaults(variable) != "":
-			*value, f.places[key] = in.Defaults(variable), "$"+variable
+			*value = in.Defaults(variable)
+			report.places[key] = "$" + variable
 		default:
 			*value = fallback
 		}
 	}
 	choose("http", &c.HTTP, "--http", in.HTTP, EnvHTTP, DefaultHTTP)
 	choose("embedded.listen", &c.Embedded.Listen, "--listen", in.Listen, "", publish.DefaultListen)
-	choose("embedded.data_dir", &c.Embedded.DataDir, "--data-dir", in.DataDir, EnvDataDir, f.resolve(publish.DefaultDataDir))
+	choose("embedded.data_dir", &c.Embedded.DataDir, "--data-dir", in.DataDir, EnvDataDir, env.resolve(publish.DefaultDataDir))
 
-	written := c.NATS
-	if c.NATS = written.WithEnv(in.Defaults); c.NATS.URL != written.URL {
-		f.places["nats.url"] = "$NATS_URL"
-	}
-	for _, url := range in.Discourse {
-		f.places[item("discourse", len(c.Discourse))] = "--discourse"
-		c.Discourse = append(c.Discourse, discourse.Config{Name: nameOf(url), URL: url})
-	}
-	for _, url := range in.X {
-		f.places[item("x", len(c.X))] = "--x"
-		c.X = append(c.X, x.Config{Name: nameOf(url), URL: url})
+	urlInFile := c.NATS.URL
+	c.NATS = c.NATS.WithEnv(in.Defaults)
+	if c.NATS.URL != urlInFile {
+		report.places["nats.url"] = "$NATS_URL"
 	}
 }
 
-func (c *Config) validate(f *file) error {
-	f.redactor = ingest.NewRedactor(c.Secrets()...)
-	f.check("nats", c.NATS.Validate())
-	f.check("embedded", c.Embedded.Validate(c.NATS))
+// addFlagSources adds the sources that the command line names by their URLs.
+func (c *Config) addFlagSources(in Input, report *report) {
+	count := map[schema.Kind]int{}
+	for _, source := range c.Sources {
+		count[source.Kind.Name]++
+	}
+	for _, kind := range kinds {
+		for i, url := range in.URLs[kind.Name] {
+			basics := ingest.Basics{Name: nameOf(url), URL: url, UserAgent: in.UserAgent}
+			source := c.addSource(kind, basics, count[kind.Name]+i)
+			report.places[source.key] = "--" + string(kind.Name)
+		}
+	}
+}
+
+func (c *Config) validate(report *report) {
+	report.redactor = redact.New(c.Secrets()...)
+	report.check("nats", c.NATS.Validate())
+	report.check("embedded", c.Embedded.Validate(c.NATS))
 	if !isAddress(c.HTTP) {
-		f.fail("http", "is not an address to listen on: write a host and a port, such as %s", DefaultHTTP)
+		report.fail("http", "is not an address to listen on: write a host and a port, such as %s", DefaultHTTP)
 	}
 	if c.Lease != 0 && c.Lease < time.Second {
-		f.fail("lease", "is %s: use 1s or more", c.Lease)
+		report.fail("lease", "is %s: use 1s or more", c.Lease)
 	}
 	if format := c.Log.Format; format != "" && format != "text" && format != "json" {
-		f.fail("log.format", "is %q: use text or json", format)
+		report.fail("log.format", "is %q: use text or json", format)
 	}
-	c.validateSources(f)
-	return f.err()
+	c.validateSources(report)
 }
 
 func isAddress(s string) bool {
@@ -140,8 +185,8 @@ func isAddress(s string) bool {
 // Secrets lists every value that must never be shown.
 func (c *Config) Secrets() []string {
 	secrets := c.NATS.Secrets()
-	for _, s := range c.Sources() {
-		secrets = append(secrets, s.Secrets()...)
+	for _, s := range c.Sources {
+		secrets = append(secrets, s.Settings.Secrets()...)
 	}
 	return secrets
 }

@@ -14,6 +14,7 @@ import (
 
 	"pgregory.net/rapid"
 
+	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse"
 	"github.com/feedgate/feedgate/ingest/x"
 	"github.com/feedgate/feedgate/publish"
@@ -50,6 +51,14 @@ func mustLoad(t *testing.T, in Input) *Config {
 func loadText(t *testing.T, text string, e env) *Config {
 	t.Helper()
 	return mustLoad(t, e.input(write(t, t.TempDir(), "f.yaml", text)))
+}
+
+func settings(c *Config) []ingest.Config {
+	var all []ingest.Config
+	for _, source := range c.Sources {
+		all = append(all, source.Settings)
+	}
+	return all
 }
 
 func TestEveryKey(t *testing.T) {
@@ -97,23 +106,29 @@ x:
 			URL: "nats://u:p4ssw0rd@nats:4222", Creds: creds, Replicas: 3, DuplicateWindow: time.Second, MaxBytes: 1 << 30, Prefix: "staging",
 		},
 		Embedded: publish.Embedded{Listen: "127.0.0.1:4223", DataDir: filepath.Join(dir, "data")},
-		Discourse: []discourse.Config{{
+	}
+	wantSources := []ingest.Config{
+		&discourse.Config{
 			Name: "2024", URL: "https://example.com/forum/", APIKey: "forum-key", APIUsername: "007",
 			Backfill: discourse.Backfill{On: true}, RequestsPerMinute: 2500.5, PollInterval: 90 * time.Second, SweepInterval: time.Hour,
 			Categories: discourse.Categories{Include: []int64{1, 3}, Exclude: []int64{10}},
-		}},
-		X: []x.Config{{
+		},
+		&x.Config{
 			Name: "main", URL: "wss://feed.example.com/v1/stream", Token: "a$b${c}${LEASE}", TokenQuery: "key",
 			IdleTimeout: 5 * time.Second, ReplayLimit: 100, Retention: 48 * time.Hour, Fields: x.Fields{ID: "event.id"},
-		}},
+		},
 	}
-	if !reflect.DeepEqual(got, want) {
-		t.Errorf("got  %+v\nwant %+v", got, want)
+	if !reflect.DeepEqual(settings(got), wantSources) {
+		t.Errorf("got  %+v\nwant %+v", settings(got), wantSources)
 	}
 	for _, secret := range []string{"p4ssw0rd", "forum-key", "a$b${c}${LEASE}"} {
 		if !slices.Contains(got.Secrets(), secret) {
 			t.Errorf("Secrets() lacks %q", secret)
 		}
+	}
+	got.Sources = nil
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got  %+v\nwant %+v", got, want)
 	}
 }
 
@@ -126,7 +141,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		}
 		return string(out)
 	}
-	want := []discourse.Config{{Name: "meta", URL: "https://example.com", Backfill: discourse.Backfill{On: true, After: 7}}}
+	want := []ingest.Config{&discourse.Config{Name: "meta", URL: "https://example.com", Backfill: discourse.Backfill{On: true, After: 7}}}
 	for name, text := range map[string]string{
 		"byte order mark":  "\ufeff" + plain,
 		"CRLF":             strings.ReplaceAll(plain, "\n", "\r\n"),
@@ -141,7 +156,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"folded value":     strings.Replace(plain, "url: ", "url: >\n      ", 1),
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got := loadText(t, text, nil).Discourse; !reflect.DeepEqual(got, want) {
+			if got := settings(loadText(t, text, nil)); !reflect.DeepEqual(got, want) {
 				t.Errorf("got %+v", got)
 			}
 		})
@@ -156,8 +171,8 @@ discourse:
     <<: *first
     url: https://b.example
     poll_interval: 2m
-`, nil).Discourse[1]
-	want := discourse.Config{Name: "b", URL: "https://b.example", Backfill: discourse.Backfill{On: true}, PollInterval: 2 * time.Minute}
+`, nil).Sources[1].Settings
+	want := &discourse.Config{Name: "b", URL: "https://b.example", Backfill: discourse.Backfill{On: true}, PollInterval: 2 * time.Minute}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)
 	}

@@ -1,174 +1,220 @@
 package config
 
 import (
-	"cmp"
-	"encoding"
 	"reflect"
-	"regexp"
 	"slices"
 	"strings"
 
-	"github.com/agnivade/levenshtein"
 	"go.yaml.in/yaml/v4"
 )
 
-// The YAML library parses, and this walk fills the structs from its tree. The
-// library's own decoder quotes values in its errors, and knows nothing of
-// ${NAME} or of the _file forms.
-
-// decode fills v from n, the value of key.
-func (f *file) decode(key string, n *yaml.Node, v reflect.Value) {
-	if n = f.follow(key, n); n == nil {
-		return
-	}
-	_, isText := reflect.TypeAssert[encoding.TextUnmarshaler](v.Addr())
-	switch {
-	case n.Style&yaml.TaggedStyle != 0 && n.Tag != "!!str":
-		f.fail(key, "has a YAML tag: quote a value that starts with !")
-	case isText || v.Kind() != reflect.Struct && v.Kind() != reflect.Slice:
-		f.scalar(key, n, v)
-	case isNull(n):
-	case v.Kind() == reflect.Struct:
-		f.section(key, n, v, map[string]bool{})
-	case n.Kind != yaml.SequenceNode && v.Type().Elem().Kind() == reflect.Struct:
-		f.fail(key, `must be a list: start each entry with a dash, as in "- name: main"`)
-	case n.Kind != yaml.SequenceNode:
-		f.fail(key, "must be a list: write it as [1, 2]")
-	default:
-		v.Set(reflect.MakeSlice(v.Type(), len(n.Content), len(n.Content)))
-		for i, entry := range n.Content {
-			f.mark(item(key, i), entry)
-			f.decode(item(key, i), entry, v.Index(i))
-		}
-	}
+// A decoder fills structs from a YAML tree. The YAML library's own decoder
+// quotes values in its errors, and knows nothing of ${NAME} or of the _file forms.
+type decoder struct {
+	report *report
+	env    environment
+	// inside holds the mappings that the walk has entered and not left.
+	inside map[*yaml.Node]bool
+	// spent is the size of the config so far, with its aliases expanded.
+	spent int
 }
 
-// section fills the struct v, but for the fields that are set already: a key
-// wins over the same key in a merged (<<) mapping.
-func (f *file) section(section string, n *yaml.Node, v reflect.Value, set map[string]bool) {
-	names, fields := fieldsOf(v)
-	if n.Kind != yaml.MappingNode {
-		f.mark(section, n)
-		f.fail(section, `must hold "key: value" lines, not a list or a single value: the keys here are %s`, strings.Join(names, ", "))
-		return
-	}
-	if f.open[n] {
-		f.fail(section, "merges (<<) a mapping into itself: name another anchor")
-		return
-	}
-	f.open[n] = true
-	defer delete(f.open, n)
-	f.afford(section, len(names)*nodeCost)
+func newDecoder(report *report, env environment) *decoder {
+	return &decoder{report: report, env: env, inside: map[*yaml.Node]bool{}}
+}
 
-	var merged []*yaml.Node
-	here := map[string]*yaml.Node{}
-	for pair := range slices.Chunk(n.Content, 2) {
-		k, value := pair[0], pair[1]
-		if !f.afford(section, len(k.Value)) {
+// decode fills f from node, the value of key.
+func (d *decoder) decode(key string, node *yaml.Node, f field) {
+	node = d.resolveAlias(key, node)
+	if node == nil {
+		return
+	}
+	if node.Style&yaml.TaggedStyle != 0 && node.Tag != "!!str" {
+		d.report.fail(key, "has a YAML tag: quote a value that starts with !")
+		return
+	}
+	if f.addEntry != nil {
+		d.sourceList(key, node, f.addEntry)
+		return
+	}
+	if f.value.Kind() == reflect.Pointer {
+		if isNull(node) {
 			return
 		}
-		name, fromFile := strings.CutSuffix(k.Value, "_file")
-		key := child(section, name)
-		field, known := fields[name]
-		switch first := here[name]; {
-		case k.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
+		f.value.Set(reflect.New(f.value.Type().Elem()))
+		f.value = f.value.Elem()
+	}
+	list, takesList := listField(f.value)
+	kind := f.value.Kind()
+	switch {
+	case takesList && node.Kind == yaml.SequenceNode:
+		d.list(key, node, field{value: list})
+	case readsText(f.value) || kind != reflect.Struct && kind != reflect.Slice:
+		d.scalar(key, node, f)
+	case isNull(node): // a section or a list with nothing in it
+	case kind == reflect.Struct:
+		d.section(key, node, fieldsOf(f.value), map[string]bool{})
+	default:
+		d.list(key, node, f)
+	}
+}
+
+func (d *decoder) sourceList(key string, node *yaml.Node, addEntry func(int) reflect.Value) {
+	if isNull(node) {
+		return
+	}
+	if node.Kind != yaml.SequenceNode {
+		d.report.fail(key, `must be a list: start each entry with a dash, as in "- name: main"`)
+		return
+	}
+	for i, entry := range node.Content {
+		d.report.mark(item(key, i), entry)
+		d.decode(item(key, i), entry, field{value: addEntry(i)})
+	}
+}
+
+func (d *decoder) list(key string, node *yaml.Node, f field) {
+	if node.Kind != yaml.SequenceNode {
+		example := "[1, 2]"
+		if f.value.Type().Elem().Kind() == reflect.String {
+			example = "['one', 'two']"
+		}
+		d.report.fail(key, "must be a list: write it as %s", example)
+		return
+	}
+	f.value.Set(reflect.MakeSlice(f.value.Type(), len(node.Content), len(node.Content)))
+	for i, entry := range node.Content {
+		d.report.mark(item(key, i), entry)
+		d.decode(item(key, i), entry, field{value: f.value.Index(i), tag: f.tag})
+	}
+}
+
+// section fills the fields from a mapping. It skips those named in filled,
+// because a key wins over the same key in a merged (<<) mapping.
+func (d *decoder) section(section string, node *yaml.Node, fields []field, filled map[string]bool) {
+	if node.Kind != yaml.MappingNode {
+		d.report.mark(section, node)
+		d.report.fail(section, `must hold "key: value" lines, not a list or a single value: %s`, listKeys(fields))
+		return
+	}
+	if d.inside[node] {
+		d.report.fail(section, "merges (<<) a mapping into itself: name another anchor")
+		return
+	}
+	d.inside[node] = true
+	defer delete(d.inside, node)
+	d.spend(section, len(fields)*nodeCost)
+
+	var merged []*yaml.Node
+	written := map[string]*yaml.Node{} // the keys of this very mapping
+	for pair := range slices.Chunk(node.Content, 2) {
+		keyNode, value := pair[0], pair[1]
+		if !d.spend(section, len(keyNode.Value)) {
+			return
+		}
+		f, known := findField(fields, keyNode.Value)
+		key := child(section, f.name)
+		earlier := written[f.name]
+		switch {
+		case keyNode.Tag == "!!merge" && value.Kind == yaml.SequenceNode:
 			merged = append(merged, value.Content...)
-		case k.Tag == "!!merge":
+		case keyNode.Tag == "!!merge":
 			merged = append(merged, value)
-		case !known || fromFile && !isSecret(name):
-			f.unknown(section, k, value, names)
-		case first != nil:
-			f.mark(key, k)
-			f.fail(key, "is set twice, by %s on line %d and by %s here: keep one", first.Value, first.Line, k.Value)
-		case set[name]:
-		default:
-			here[name], set[name] = k, true
-			f.mark(key, k)
-			if fromFile {
-				f.mark(key+"_file", k)
-				key += "_file"
-			}
-			f.decode(key, value, field)
+		case !known:
+			shown, hint := explainUnknown(keyNode.Value, value, fields)
+			d.report.mark(child(section, shown), keyNode)
+			d.report.fail(child(section, shown), "unknown key: %s", hint)
+		case earlier != nil:
+			d.report.mark(key, keyNode)
+			d.report.fail(key, "is set twice, by %s on line %d and by %s here: keep one", earlier.Value, earlier.Line, keyNode.Value)
+		case !filled[f.name]:
+			written[f.name] = keyNode
+			filled[f.name] = true
+			// Validate names the plain key, and a file that cannot be read names the _file form.
+			spelled := child(section, keyNode.Value)
+			d.report.mark(key, keyNode)
+			d.report.mark(spelled, keyNode)
+			d.decode(spelled, value, f)
 		}
 	}
-	for _, m := range merged {
-		if m = f.follow(section, m); m != nil {
-			f.section(section, m, v, set)
+	for _, mapping := range merged {
+		mapping = d.resolveAlias(section, mapping)
+		if mapping != nil {
+			d.section(section, mapping, fields, filled)
 		}
 	}
 }
 
-// fieldsOf returns the keys of the struct v in order, and its fields by key.
-func fieldsOf(v reflect.Value) (names []string, fields map[string]reflect.Value) {
-	fields = map[string]reflect.Value{}
-	for field, value := range v.Fields() {
-		name, _, _ := strings.Cut(field.Tag.Get("yaml"), ",")
-		if name = cmp.Or(name, strings.ToLower(field.Name)); name != "-" && field.IsExported() {
-			names, fields[name] = append(names, name), value
-		}
+// scalar fills f from a single value.
+func (d *decoder) scalar(key string, node *yaml.Node, f field) {
+	if node.Kind != yaml.ScalarNode {
+		d.report.fail(key, "takes one value, not a list or a mapping: quote a value that starts with [ or {")
+		return
 	}
-	return names, fields
+	if err := d.setScalar(key, node, f); err != nil {
+		d.report.fail(key, "%v", err)
+	}
 }
 
-var keyPattern = regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_. -]{0,31}$`)
-
-// unknown reports the key k. It is quoted only if it looks like a key: a missing
-// space or quote can turn a secret into one.
-func (f *file) unknown(section string, k, value *yaml.Node, names []string) {
-	spellings := slices.Clone(names)
-	for _, name := range names {
-		if isSecret(name) {
-			spellings = append(spellings, name+"_file")
+func (d *decoder) setScalar(key string, node *yaml.Node, f field) error {
+	text, err := d.env.text(node, f)
+	if err != nil {
+		return err
+	}
+	inList := strings.HasSuffix(key, "]")
+	if isNull(node) && !inList {
+		return nil // a key with no value keeps its default
+	}
+	cost := len(text)
+	if text != "" && (f.tag == tagFile || f.tag == tagCertificates) {
+		size, err := d.env.fileSize(text)
+		if err != nil {
+			return err
+		}
+		cost += fileCost + int(min(size, maxExpanded))
+	}
+	if !d.spend(key, cost) {
+		return nil // spend has reported it
+	}
+	if text != "" && f.tag == tagCertificates {
+		if err := checkCertificates(text); err != nil {
+			return err
 		}
 	}
-	shown, mend := "?", "the keys here are "+strings.Join(names, ", ")
-	if strings.Contains(k.Value, noBreakSpace) {
-		mend = retypeSpaces
-	} else if keyPattern.MatchString(k.Value) {
-		typed := strings.ToLower(k.Value)
-		if guess := nearest(typed, spellings); levenshtein.ComputeDistance(typed, guess) <= 1+len(guess)/4 {
-			shown, mend = k.Value, "did you mean "+guess+"?"
-		} else if !isNull(value) {
-			shown = k.Value
-		}
-	}
-	f.mark(child(section, shown), k)
-	f.fail(child(section, shown), "unknown key: %s", mend)
+	return parse(text, f.value, f.tag)
 }
 
-func nearest(typed string, words []string) string {
-	return slices.MinFunc(words, func(a, b string) int {
-		return levenshtein.ComputeDistance(typed, a) - levenshtein.ComputeDistance(typed, b)
-	})
-}
-
-// follow returns what n stands for, or nil once the file has grown too large.
-func (f *file) follow(key string, n *yaml.Node) *yaml.Node {
-	if n.Kind == yaml.AliasNode {
-		n = n.Alias
+// resolveAlias returns what node stands for, or nil once the config has grown too large.
+func (d *decoder) resolveAlias(key string, node *yaml.Node) *yaml.Node {
+	if node.Kind == yaml.AliasNode {
+		node = node.Alias
 	}
-	if !f.afford(key, len(n.Value)+len(n.Content)*nodeCost) {
+	if !d.spend(key, len(node.Value)+len(node.Content)*nodeCost) {
 		return nil
 	}
-	return n
+	return node
 }
 
+// Aliases can make a small file stand for a huge config, so each step of the
+// walk has a cost, in rough bytes, and their sum has a limit.
 const (
 	nodeCost    = 64
 	fileCost    = 8 << 10
 	maxExpanded = 16 * maxFile
 )
 
-// afford bounds the walk, which aliases can make huge in a small file.
-func (f *file) afford(key string, size int) bool {
-	if f.spent > maxExpanded {
+// spend adds to the config's size, and reports whether it is still within the limit.
+func (d *decoder) spend(key string, size int) bool {
+	if d.spent > maxExpanded {
 		return false
 	}
-	if f.spent += nodeCost + size; f.spent > maxExpanded {
-		f.problems = nil
-		f.fail(key, "the config is too large, with its aliases expanded and the files that it names: use fewer")
+	d.spent += nodeCost + size
+	if d.spent > maxExpanded {
+		d.report.problems = nil
+		d.report.fail(key, "the config is too large, with its aliases expanded and the files that it names: use fewer")
+		return false
 	}
-	return f.spent <= maxExpanded
+	return true
 }
 
-func isNull(n *yaml.Node) bool { return n.Kind == yaml.ScalarNode && n.ShortTag() == "!!null" }
+func isNull(node *yaml.Node) bool { return node.Kind == yaml.ScalarNode && node.ShortTag() == "!!null" }

@@ -4,6 +4,8 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+
+	"github.com/feedgate/feedgate/schema"
 )
 
 const (
@@ -128,7 +130,7 @@ func matches(text, pattern string) bool {
 
 func TestErrorsNameTheFlagOrTheVariable(t *testing.T) {
 	in := env{"NATS_URL": "http://a", EnvHTTP: "9464"}.input("")
-	in.Discourse, in.X = []string{"meta.discourse.org"}, []string{"wss://a", "wss://a/"}
+	in.URLs = map[schema.Kind][]string{schema.KindDiscourse: {"meta.discourse.org"}, schema.KindX: {"wss://a", "wss://a/"}}
 	const want = "$NATS_URL: nats.url: *\n$FEEDGATE_HTTP: http: *\n--discourse: discourse[0].url: *https://*\n--x: x[1].name: "
 	if _, err := Load(in); err == nil || !matches(err.Error(), want) {
 		t.Errorf("got %v", err)
@@ -145,19 +147,16 @@ func FuzzParse(f *testing.F) {
 		if strings.Contains(string(text), "/dev") || strings.Contains(string(text), "/proc") {
 			t.Skip("a secret file could be a device")
 		}
-		in := env{"EMPTY": "", "N": "3"}.input("f.yaml")
-		file, c := newFile(in.File, in.LookupEnv), &Config{}
-		err := file.parse(text, c)
-		if err == nil {
-			c.overlay(in, file)
-			err = c.validate(file)
+		c, err := build(env{"EMPTY": "", "N": "3"}.input("f.yaml"), text)
+		if err != nil {
+			if !strings.HasPrefix(err.Error(), "f.yaml") || strings.Contains(err.Error(), "please report") {
+				t.Fatalf("got %v", err)
+			}
+			return
 		}
-		if err != nil && (!strings.HasPrefix(err.Error(), "f.yaml") || strings.Contains(err.Error(), "please report")) {
-			t.Fatalf("got %v", err)
-		}
-		for _, s := range c.Sources() {
-			if err == nil && (!namePattern.MatchString(s.Name) || s.Validate() != nil) {
-				t.Fatalf("accepted the source %q", s.Name)
+		for _, s := range c.Sources {
+			if !namePattern.MatchString(s.Name()) || s.Settings.Validate() != nil {
+				t.Fatalf("accepted the source %q", s.Name())
 			}
 		}
 	})

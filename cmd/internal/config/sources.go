@@ -8,58 +8,40 @@ import (
 	"strings"
 
 	"github.com/feedgate/feedgate/ingest"
-	"github.com/feedgate/feedgate/ingest/discourse"
-	"github.com/feedgate/feedgate/ingest/x"
-	"github.com/feedgate/feedgate/schema"
 )
 
 // A Source is one configured source, of any kind.
 type Source struct {
-	ingest.Origin
-	settings
-	// New makes the source. It uses no network.
-	New func(*ingest.Monitor) (ingest.Source, error)
+	Kind     ingest.Kind
+	Settings ingest.Config
 
-	key string // such as "discourse[0]"
+	key string // where it is in the file, such as "discourse[0]"
 }
 
-// settings is a source package's Config.
-type settings interface {
-	Validate() error
-	Secrets() []string
-}
+// Name is the source's name.
+func (s Source) Name() string { return s.Settings.SourceName() }
 
-// Sources lists the sources of every kind. A new kind is a field of [Config]
-// and a loop here.
-func (c *Config) Sources() (sources []Source) {
-	for i, forum := range c.Discourse {
-		forum.UserAgent = c.UserAgent
-		sources = append(sources, wire(schema.KindDiscourse, i, forum.Name, forum, discourse.New))
-	}
-	for i, feed := range c.X {
-		feed.UserAgent = c.UserAgent
-		sources = append(sources, wire(schema.KindX, i, feed.Name, feed, x.New))
-	}
-	return sources
-}
+// Origin names the source in its records.
+func (s Source) Origin() ingest.Origin { return ingest.Origin{Kind: s.Kind.Name, Name: s.Name()} }
 
-func wire[C settings, S ingest.Source](kind schema.Kind, i int, name string, c C, build func(C, *ingest.Monitor) (S, error)) Source {
-	return Source{
-		Origin:   ingest.Origin{Kind: kind, Name: name},
-		settings: c,
-		New:      func(m *ingest.Monitor) (ingest.Source, error) { return build(c, m) },
-		key:      item(string(kind), i),
-	}
+// New makes the source. It uses no network.
+func (s Source) New(m *ingest.Monitor) (ingest.Source, error) { return s.Kind.NewSource(s.Settings, m) }
+
+// addSource appends a source of this kind, and returns it to be filled in.
+func (c *Config) addSource(kind ingest.Kind, basics ingest.Basics, index int) Source {
+	source := Source{Kind: kind, Settings: kind.NewConfig(basics), key: item(string(kind.Name), index)}
+	c.Sources = append(c.Sources, source)
+	return source
 }
 
 // Source finds a source by its name.
 func (c *Config) Source(name string) (Source, error) {
 	var names []string
-	for _, s := range c.Sources() {
-		if s.Name == name {
+	for _, s := range c.Sources {
+		if s.Name() == name {
 			return s, nil
 		}
-		names = append(names, s.Name)
+		names = append(names, s.Name())
 	}
 	if len(names) == 0 {
 		return Source{}, fmt.Errorf("no source is named %q: give the --config, --discourse or --x that the gateway runs with", name)
@@ -72,21 +54,23 @@ const maxName = 64
 // A name is a KV key and part of a subject, so it has no dot.
 var namePattern = regexp.MustCompile(`^[A-Za-z0-9][A-Za-z0-9_-]*$`)
 
-func (c *Config) validateSources(f *file) {
-	taken := map[string]string{}
-	for _, s := range c.Sources() {
+func (c *Config) validateSources(report *report) {
+	keyOfName := map[string]string{}
+	for _, s := range c.Sources {
+		name := s.Name()
 		key := s.key + ".name"
-		switch other, twice := taken[s.Name]; {
-		case s.Name == "":
-			f.fail(key, "is missing: give the source a short name, such as main")
-		case len(s.Name) > maxName || !namePattern.MatchString(s.Name):
-			f.fail(key, "use up to %d letters, digits, - and _, starting with a letter or a digit; no dots or spaces", maxName)
-		case twice:
-			f.fail(key, "%q is also the name of %s (%s): give each source its own name in the config file", s.Name, other, f.place(other))
+		other, taken := keyOfName[name]
+		switch {
+		case name == "":
+			report.fail(key, "is missing: give the source a short name, such as main")
+		case len(name) > maxName || !namePattern.MatchString(name):
+			report.fail(key, "use up to %d letters, digits, - and _, starting with a letter or a digit; no dots or spaces", maxName)
+		case taken:
+			report.fail(key, "%q is also the name of %s (%s): give each source its own name in the config file", name, other, report.place(other))
 		default:
-			taken[s.Name] = s.key
+			keyOfName[name] = s.key
 		}
-		f.check(s.key, s.Validate())
+		report.check(s.key, s.Settings.Validate())
 	}
 }
 

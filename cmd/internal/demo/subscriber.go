@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/publish"
 )
 
@@ -36,7 +36,7 @@ func Subscribe(ctx context.Context, broker *publish.Broker, c publish.Config) er
 		}
 		consumers = append(consumers, consumer)
 	}
-	for ingest.Sleep(ctx, 3*time.Second) == nil {
+	for retry.Sleep(ctx, 3*time.Second) == nil {
 		for _, consumer := range consumers {
 			batch, err := consumer.FetchNoWait(15)
 			if err != nil {

@@ -11,11 +11,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 	"github.com/feedgate/feedgate/ingest/x"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 const (
@@ -105,7 +105,7 @@ func (u *Upstreams) Play(ctx context.Context) {
 				u.forum.Post()
 			}
 		}
-		if ingest.Sleep(ctx, beat) != nil {
+		if retry.Sleep(ctx, beat) != nil {
 			return
 		}
 	}

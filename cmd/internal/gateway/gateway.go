@@ -15,6 +15,7 @@ import (
 
 	"github.com/feedgate/feedgate/cmd/internal/config"
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/publish"
 )
 
@@ -32,7 +33,7 @@ type Gateway struct {
 	config   *config.Config
 	options  Options
 	registry *prometheus.Registry
-	metrics  *ingest.Metrics
+	metrics  *status.Metrics
 	broker   atomic.Pointer[publish.Broker]
 
 	listener net.Listener
@@ -51,7 +52,7 @@ type source struct {
 // Listen starts the HTTP endpoints.
 func Listen(c *config.Config, options Options) (*Gateway, error) {
 	g := &Gateway{config: c, options: options, registry: prometheus.NewRegistry()}
-	g.metrics = ingest.NewMetrics(g.registry)
+	g.metrics = status.NewMetrics(g.registry)
 	g.registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
@@ -73,10 +74,10 @@ func (g *Gateway) Add(sources []config.Source) error {
 	defer g.mu.Unlock()
 	shared := g.config.NATS.Secrets()
 	for _, s := range sources {
-		monitor := ingest.NewMonitor(s.Origin, g.metrics, g.options.Log, append(s.Secrets(), shared...)...)
+		monitor := ingest.NewMonitor(s.Origin(), g.metrics, g.options.Log, append(s.Settings.Secrets(), shared...)...)
 		reader, err := s.New(monitor)
 		if err != nil {
-			return fmt.Errorf("source %s: %w", s.Name, err)
+			return fmt.Errorf("source %s: %w", s.Name(), err)
 		}
 		g.sources = append(g.sources, source{reader, monitor})
 	}
@@ -109,10 +110,10 @@ func (g *Gateway) Run(ctx context.Context) {
 }
 
 // Sources returns each source's condition in this process.
-func (g *Gateway) Sources() []ingest.Status {
+func (g *Gateway) Sources() []status.Status {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	statuses := make([]ingest.Status, len(g.sources))
+	statuses := make([]status.Status, len(g.sources))
 	for i, s := range g.sources {
 		statuses[i] = s.monitor.Status()
 	}

@@ -15,7 +15,7 @@ import (
 
 	"github.com/feedgate/feedgate/cmd/internal/config"
 	"github.com/feedgate/feedgate/cmd/internal/gateway"
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/internal/natstest"
@@ -30,7 +30,7 @@ func listen(t *testing.T, c *config.Config, pprof bool) *gateway.Gateway {
 		t.Fatal(err)
 	}
 	t.Cleanup(g.Close)
-	if err := g.Add(c.Sources()); err != nil {
+	if err := g.Add(c.Sources); err != nil {
 		t.Fatal(err)
 	}
 	return g
@@ -92,20 +92,21 @@ func TestProbesFollowTheBroker(t *testing.T) {
 func TestOneFailingSourceLeavesTheOtherRunning(t *testing.T) {
 	t.Parallel()
 	const token = "echoed-by-the-feed"
-	serve := func(name string, options xtest.Options) (*xtest.Feed, x.Config) {
+	serve := func(name string, options xtest.Options) (*xtest.Feed, config.Source) {
 		feed := xtest.New(options)
 		server := httptest.NewServer(feed)
 		t.Cleanup(server.Close)
 		t.Cleanup(feed.Drop)
-		return feed, x.Config{Name: name, URL: "ws" + strings.TrimPrefix(server.URL, "http"), Token: token}
+		settings := &x.Config{Name: name, URL: "ws" + strings.TrimPrefix(server.URL, "http"), Token: token}
+		return feed, config.Source{Kind: x.Kind, Settings: settings}
 	}
 	bad, badConfig := serve("bad", xtest.Options{Faults: xtest.Faults{Refuse: http.StatusUnauthorized}})
 	good, goodConfig := serve("good", xtest.Options{CreatesOnly: true})
-	g := listen(t, &config.Config{NATS: publish.Config{URL: natstest.Start(t).URL}, X: []x.Config{badConfig, goodConfig}}, false)
+	g := listen(t, &config.Config{NATS: publish.Config{URL: natstest.Start(t).URL}, Sources: []config.Source{badConfig, goodConfig}}, false)
 	start(t, g)
 
 	natstest.Eventually(t, "one refusal and one socket", func() bool {
-		return bad.Stats().Refused > 0 && g.Sources()[0].State == ingest.Failing && good.Stats().Sockets == 1
+		return bad.Stats().Refused > 0 && g.Sources()[0].State == status.Failing && good.Stats().Sockets == 1
 	})
 	if err := good.WaitConnected(t.Context()); err != nil {
 		t.Fatal(err)
@@ -126,11 +127,11 @@ func TestOneFailingSourceLeavesTheOtherRunning(t *testing.T) {
 	}
 
 	_, body := get(t, g, "/status")
-	var status gateway.Status
-	if err := json.Unmarshal([]byte(body), &status); err != nil {
+	var got gateway.Status
+	if err := json.Unmarshal([]byte(body), &got); err != nil {
 		t.Fatal(err)
 	}
-	if !status.Ready || status.Sources[0].Problem == "" || status.Sources[1].State != ingest.Running || strings.Contains(body, token) {
+	if !got.Ready || got.Sources[0].Problem == "" || got.Sources[1].State != status.Running || strings.Contains(body, token) {
 		t.Errorf("/status is %s", body)
 	}
 }

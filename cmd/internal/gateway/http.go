@@ -15,7 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/publish"
 )
 
@@ -23,7 +23,7 @@ import (
 type Status struct {
 	Version string          `json:"version"`
 	Ready   bool            `json:"ready"`
-	Sources []ingest.Status `json:"sources"`
+	Sources []status.Status `json:"sources"`
 }
 
 // Addr is the address of the HTTP endpoints.

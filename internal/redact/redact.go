@@ -1,4 +1,5 @@
-package ingest
+// Package redact keeps secrets out of text that people will see.
+package redact
 
 import (
 	"cmp"
@@ -9,9 +10,9 @@ import (
 	"strings"
 )
 
-// NewRedactor returns a replacer that hides each secret, also where it is
+// New returns a replacer that hides each secret, also where it is
 // quoted or URL-encoded. Upstreams echo credentials in their error messages.
-func NewRedactor(secrets ...string) *strings.Replacer {
+func New(secrets ...string) *strings.Replacer {
 	var forms []string
 	for _, s := range secrets {
 		if s != "" {

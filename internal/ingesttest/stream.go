@@ -11,8 +11,10 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/schema/schematest"
 )
 
@@ -29,12 +31,16 @@ var validateAll = os.Getenv("FEEDGATE_TEST_VALIDATE_ALL") != ""
 type Stream struct {
 	// MaxRecord is the longest record; zero means 1 MiB.
 	MaxRecord int
+	// Keyed is passed on in the Log's limits.
+	Keyed bool
 
 	mu      sync.Mutex
 	records []ingest.Record
+	times   []time.Time // when each record was stored
 	saves   []save
 	written int
 	epoch   int
+	inbox   chan ingest.Request
 	fuse    int // records and saves left before the crash, plus one
 }
 
@@ -45,7 +51,7 @@ type save struct {
 
 // Monitor returns a monitor that logs and exports nothing.
 func Monitor(origin ingest.Origin) *ingest.Monitor {
-	return ingest.NewMonitor(origin, ingest.NewMetrics(nil), slog.New(slog.DiscardHandler))
+	return ingest.NewMonitor(origin, status.NewMetrics(nil), slog.New(slog.DiscardHandler))
 }
 
 // Open returns a new Log, and fails the ones before it.
@@ -70,6 +76,7 @@ func (s *Stream) LoseTail(n int) {
 	defer s.mu.Unlock()
 	s.epoch++
 	s.records = s.records[:max(len(s.records)-n, 0)]
+	s.times = s.times[:len(s.records)]
 	s.saves = slices.DeleteFunc(s.saves, func(v save) bool { return v.covers > len(s.records) })
 }
 
@@ -128,7 +135,7 @@ func (l *log) step() error {
 }
 
 func (l *log) Limits() ingest.Limits {
-	limits := ingest.Limits{MaxRecord: l.MaxRecord, Bucket: "rejected"}
+	limits := ingest.Limits{MaxRecord: l.MaxRecord, Bucket: "rejected", Keyed: l.Keyed}
 	if limits.MaxRecord == 0 {
 		limits.MaxRecord = 1 << 20
 	}
@@ -180,6 +187,7 @@ func (l *log) Append(records []ingest.Record, sent func()) error {
 			r.Attachment = &ingest.Attachment{Name: a.Name, Bytes: bytes.Clone(a.Bytes)}
 		}
 		l.records = append(l.records, r)
+		l.times = append(l.times, time.Now())
 	}
 	return nil
 }

@@ -1,11 +1,11 @@
-package ingest
+package status
 
 import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 )
 
-// Metrics are the per-source series. Sources reach them through a [Monitor].
+// Metrics are the metric families that have a series for each source.
 type Metrics struct {
 	published, duplicates, rejected, gaps *prometheus.CounterVec
 	requests, failures, control, limited  *prometheus.CounterVec
@@ -15,7 +15,7 @@ type Metrics struct {
 	publishDuration, delay                *prometheus.HistogramVec
 }
 
-// NewMetrics registers the series with reg, which may be nil.
+// NewMetrics registers the families with reg, which may be nil.
 func NewMetrics(reg prometheus.Registerer) *Metrics {
 	auto := promauto.With(reg)
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
@@ -43,7 +43,7 @@ func NewMetrics(reg prometheus.Registerer) *Metrics {
 		up:          gauge("source_up", "1 while this process reads the source and the upstream answers properly."),
 		owner:       gauge("source_owner", "1 while this process holds the source's lease."),
 		stopped:     gauge("source_stopped", "1 when the source has stopped until a person acts."),
-		held:        gauge("source_held_back", "1 while the stream is full and the source waits."),
+		held:        gauge("source_held_back", "1 while the broker has no room and the source waits."),
 		lastContact: gauge("last_contact_timestamp_seconds", "When the upstream last answered, with or without news."),
 		lastRecord:  gauge("last_record_timestamp_seconds", "When this process last stored a record."),
 		backfill:    gauge("backfill_progress_ratio", "Share of the backfill's id range that is done."),

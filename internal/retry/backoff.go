@@ -1,4 +1,5 @@
-package ingest
+// Package retry says how long to wait before trying again.
+package retry
 
 import (
 	"context"

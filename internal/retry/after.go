@@ -1,4 +1,4 @@
-package ingest
+package retry
 
 import (
 	"cmp"
@@ -7,8 +7,9 @@ import (
 	"time"
 )
 
-// RetryAfter returns the wait that a reply asks for, up to most, or zero.
-func RetryAfter(h http.Header, most time.Duration) time.Duration {
+// After returns the wait that a reply's Retry-After header asks for, up to
+// most. It is zero if the header is missing or unreadable.
+func After(h http.Header, most time.Duration) time.Duration {
 	value := h.Get("Retry-After")
 	if seconds, err := strconv.ParseFloat(value, 64); err == nil && seconds > 0 {
 		return time.Duration(min(seconds, most.Seconds()) * float64(time.Second))

@@ -1,4 +1,5 @@
-package ingest
+// Package rawjson holds the rules for upstream JSON that is passed on as it is.
+package rawjson
 
 import (
 	"bytes"
