@@ -17,6 +17,8 @@ import (
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/internal/natstest"
+	"github.com/feedgate/feedgate/publish/inspect"
+	"github.com/feedgate/feedgate/publish/internal/appender"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -25,15 +27,15 @@ func TestAppendStoresInOrderWithHeaders(t *testing.T) {
 	s := natstest.Start(t)
 	b := open(t, Config{URL: s.URL, Prefix: "staging"})
 	once(t, b, "a", func(c *counter) {
-		must(t, errors.Join(c.add(1), c.add(2), c.add(maxBatch+1)))
+		must(t, errors.Join(c.add(1), c.add(2), c.add(appender.MaxBatch+1)))
 	})
-	wantStored(t, b, "a", count(1, maxBatch+4))
+	wantStored(t, b, "a", count(1, appender.MaxBatch+4))
 
 	stream, err := s.JS.Stream(t.Context(), "staging_X")
 	must(t, err)
 	msg, err := stream.GetMsg(t.Context(), 3)
 	must(t, err)
-	if msg.Subject != "staging.x.n" || msgID(msg) != "/x/a/3" || msg.Header.Get("Content-Type") != schema.ContentType {
+	if msg.Subject != "staging.x.n" || msg.Header.Get(jetstream.MsgIDHeader) != "/x/a/3" || msg.Header.Get("Content-Type") != schema.ContentType {
 		t.Errorf("record 3 is on %s with %v", msg.Subject, msg.Header)
 	}
 }
@@ -59,7 +61,15 @@ func shareStream(t *testing.T, c Config, rounds int) {
 	for i := range 4 {
 		wantStored(t, brokers[0], fmt.Sprint("s", i), count(1, rounds*10))
 	}
-	if brokers[0].link.Load().writers[schema.KindX].surprises == 0 {
+	// A deployment that ran alone would have left all its records in one half of the stream.
+	deployments := map[int]bool{}
+	must(t, brokers[0].Inspect().Read(t.Context(), inspect.Query{}, func(m inspect.Message) error {
+		if m.Sequence <= uint64(rounds*20) {
+			deployments[int(m.ID[len("/x/s")]-'0')%2] = true
+		}
+		return nil
+	}))
+	if len(deployments) != 2 {
 		t.Error("the deployments never met")
 	}
 }
@@ -191,11 +201,11 @@ func TestRejectedBytesAreKept(t *testing.T) {
 		data := schema.RejectedData{Reason: schema.RejectTooLarge, Bytes: input}
 		must(t, c.log.Append([]ingest.Record{monitor("a").Origin.Rejected("r", data, c.log.Limits())}, nil))
 	})
-	msg, err := b.Get(t.Context(), schema.KindX, 1)
+	msg, err := b.Inspect().Get(t.Context(), schema.KindX, 1)
 	must(t, err)
 	var r schema.Rejected
 	must(t, json.Unmarshal(msg.Body, &r))
-	got, err := b.Attachment(t.Context(), r.Data.Object)
+	got, err := b.Inspect().Attachment(t.Context(), r.Data.Object)
 	if err != nil || !bytes.Equal(got, input) {
 		t.Errorf("got %d bytes back of %d: %v", len(got), len(input), err)
 	}
@@ -209,7 +219,7 @@ func TestRejectedBytesFitASmallMaxPayload(t *testing.T) {
 		data := schema.RejectedData{Reason: schema.RejectTooLarge, Bytes: input}
 		record := monitor("a").Origin.Rejected("r", data, c.log.Limits())
 		must(t, c.log.Append([]ingest.Record{record}, nil))
-		if got, err := b.Attachment(t.Context(), record.Attachment.Name); err != nil || !bytes.Equal(got, input) {
+		if got, err := b.Inspect().Attachment(t.Context(), record.Attachment.Name); err != nil || !bytes.Equal(got, input) {
 			t.Errorf("got %d bytes back of %d: %v", len(got), len(input), err)
 		}
 	})

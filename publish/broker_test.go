@@ -18,6 +18,8 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/internal/natstest"
+	"github.com/feedgate/feedgate/publish/embedded"
+	"github.com/feedgate/feedgate/publish/inspect"
 )
 
 func TestOpenNamesTheCauseAndTheMend(t *testing.T) {
@@ -79,7 +81,7 @@ func TestOpenWaitsForTheBroker(t *testing.T) {
 	b := open(t, Config{URL: s.URL})
 	must(t, group.Wait())
 
-	b.link.Load().conn.Close() // as nats.go does on an error that it does not know
+	connOf(t, b).NATS.Close() // as nats.go does on an error that it does not know
 	once(t, b, "a", func(c *counter) { must(t, c.add(1)) })
 	wantStored(t, b, "a", count(1, 1))
 }
@@ -97,15 +99,15 @@ func TestContextOfTheNATSCLI(t *testing.T) {
 
 func TestEmbeddedServer(t *testing.T) {
 	t.Parallel()
-	opts := Options{NATS: Config{Token: "s3cret"}, Embedded: Embedded{Listen: natstest.FreeAddr(), DataDir: t.TempDir()}, Lease: time.Hour}
+	opts := Options{NATS: Config{Token: "s3cret"}, Embedded: embedded.Config{Listen: natstest.FreeAddr(), DataDir: t.TempDir()}, Lease: time.Hour}
 	if _, err := Attach(t.Context(), opts); !errors.Is(err, ErrNotStarted) {
 		t.Errorf("attached to nothing: %v", err)
 	}
 	b, err := Open(t.Context(), opts)
 	must(t, err)
-	crashed := b.newStore(monitor("a"), (*lease).take)
+	crashed := b.Store(monitor("a")).(*store)
 	must(t, try(t.Context(), crashed, func(_ context.Context, c *counter) error { return c.add(3) }))
-	crashed.lease.stop()
+	crashed.lease.Stop()
 	if _, err := nats.Connect(b.URL()); !errors.Is(err, nats.ErrAuthorization) {
 		t.Errorf("connected without the token: %v", err)
 	}
@@ -136,7 +138,7 @@ func TestEmbeddedServer(t *testing.T) {
 
 func TestToolKeepsToItsOwnDataDirectory(t *testing.T) {
 	t.Parallel()
-	mine := Options{Embedded: Embedded{Listen: natstest.FreeAddr(), DataDir: t.TempDir()}}
+	mine := Options{Embedded: embedded.Config{Listen: natstest.FreeAddr(), DataDir: t.TempDir()}}
 	theirs := mine
 	theirs.Embedded.DataDir = t.TempDir()
 	b, err := Open(t.Context(), mine)
@@ -157,7 +159,7 @@ func TestToolKeepsToItsOwnDataDirectory(t *testing.T) {
 	b.Close()
 	must(t, reset(mine))
 
-	if os.Chown(dataDir(mine.Embedded.DataDir).file(lockFile), os.Geteuid()+1, -1) == nil { // only root can
+	if os.Chown(filepath.Join(mine.Embedded.DataDir, "lock"), os.Geteuid()+1, -1) == nil { // only root can
 		wantError(t, reset(mine), "belongs to another user")
 	}
 }
@@ -168,7 +170,7 @@ func TestEmbeddedServerRefuses(t *testing.T) {
 	must(t, err)
 	defer taken.Close()
 	for listen, want := range map[string]string{taken.Addr().String(): "embedded.listen", "0.0.0.0:0": "needs a credential", ":0": "needs a credential"} {
-		_, err := Open(t.Context(), Options{Embedded: Embedded{Listen: listen, DataDir: t.TempDir()}})
+		_, err := Open(t.Context(), Options{Embedded: embedded.Config{Listen: listen, DataDir: t.TempDir()}})
 		wantError(t, err, want)
 	}
 }
@@ -181,25 +183,25 @@ func TestToolsSeeSourcesStreamsAndRecords(t *testing.T) {
 	must(t, err)
 	once(t, b, "old", func(c *counter) { must(t, errors.Join(c.add(100), c.save())) })
 	once(t, b, "live", func(*counter) {
-		sources, err := b.Sources(t.Context())
+		sources, err := b.Inspect().Sources(t.Context())
 		must(t, err)
 		if len(sources) != 2 || sources[0].Owner == "" || sources[1].Owner != "" || sources[1].Position != "100" {
 			t.Errorf("sources: %+v", sources)
 		}
 	})
-	streams, err := b.Streams(t.Context())
+	streams, err := b.Inspect().Streams(t.Context())
 	must(t, err)
-	if x := streams[1]; x.Messages != 100 || !slices.Equal(x.Consumers, []ConsumerInfo{{Name: "search", Pending: 100}}) {
+	if x := streams[1]; x.Messages != 100 || !slices.Equal(x.Consumers, []inspect.ConsumerInfo{{Name: "search", Pending: 100}}) {
 		t.Errorf("stream: %+v", x)
 	}
 	for subject, want := range map[string]int{"": 100, "*.n": 100, "x.other": 0, "discourse.>": 0} {
 		got := 0
-		must(t, b.Read(t.Context(), Query{Subject: subject}, func(Message) error { got++; return nil }))
+		must(t, b.Inspect().Read(t.Context(), inspect.Query{Subject: subject}, func(inspect.Message) error { got++; return nil }))
 		if got != want {
 			t.Errorf("read %d records on %q, want %d", got, subject, want)
 		}
 	}
-	wantError(t, b.Read(t.Context(), Query{Subject: "tweets"}, nil), "try x.>")
+	wantError(t, b.Inspect().Read(t.Context(), inspect.Query{Subject: "tweets"}, nil), "try x.>")
 }
 
 func TestDiagnoseFindsAMissingPermissionAndSendsNoRecord(t *testing.T) {
@@ -210,7 +212,7 @@ func TestDiagnoseFindsAMissingPermissionAndSendsNoRecord(t *testing.T) {
 	seen, err := js.Conn().SubscribeSync("x.>")
 	must(t, errors.Join(err, js.Conn().Flush()))
 	for user, want := range map[string]bool{"all": false, "some": true} {
-		findings := open(t, Config{URL: url, User: user, Password: "p"}).Diagnose(t.Context())
+		findings := open(t, Config{URL: url, User: user, Password: "p"}).Inspect().Diagnose(t.Context())
 		if slices.ContainsFunc(findings, func(f ingest.Finding) bool { return f.Level == ingest.Fail }) != want {
 			t.Errorf("%s: %+v", user, findings)
 		}

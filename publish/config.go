@@ -2,8 +2,6 @@ package publish
 
 import (
 	"cmp"
-	"net"
-	"net/netip"
 	"net/url"
 	"regexp"
 	"slices"
@@ -11,6 +9,7 @@ import (
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/publish/embedded"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -42,21 +41,8 @@ type Config struct {
 	Prefix string `yaml:"prefix"`
 }
 
-// Embedded is the `embedded` section of the config file. The embedded server
-// asks its clients for Config's user and password, or its token.
-type Embedded struct {
-	// Listen is a host and a port. Port 0 takes a free one.
-	Listen  string `yaml:"listen"`
-	DataDir string `yaml:"data_dir" config:"path"`
-}
-
-// Defaults.
-const (
-	DefaultListen          = "127.0.0.1:4222"
-	DefaultDataDir         = "./feedgate-data"
-	DefaultLease           = 10 * time.Second
-	DefaultDuplicateWindow = 10 * time.Minute
-)
+// DefaultLease is the TTL of a lease, unless Options.Lease sets another.
+const DefaultLease = 10 * time.Second
 
 // minMaxBytes leaves room for a record of ordinary size.
 const minMaxBytes = 16 << 10
@@ -69,8 +55,10 @@ func (c Config) WithEnv(getenv func(string) string) Config {
 		c.Context = getenv("NATS_CONTEXT")
 	}
 	if c.User+c.Token+c.Creds+c.NKey == "" {
-		c.User, c.Token = getenv("NATS_USER"), getenv("NATS_TOKEN")
-		c.Creds, c.NKey = getenv("NATS_CREDS"), getenv("NATS_NKEY")
+		c.User = getenv("NATS_USER")
+		c.Token = getenv("NATS_TOKEN")
+		c.Creds = getenv("NATS_CREDS")
+		c.NKey = getenv("NATS_NKEY")
 	}
 	if c.User != "" {
 		c.Password = cmp.Or(c.Password, getenv("NATS_PASSWORD"))
@@ -142,7 +130,8 @@ func (c Config) servers() ([]*url.URL, error) {
 	}
 	var servers []*url.URL
 	for server := range strings.SplitSeq(c.URL, ",") {
-		if server = strings.TrimSpace(server); !strings.Contains(server, "://") {
+		server = strings.TrimSpace(server)
+		if !strings.Contains(server, "://") {
 			server = "nats://" + server
 		}
 		u, err := url.Parse(server)
@@ -155,20 +144,35 @@ func (c Config) servers() ([]*url.URL, error) {
 	return servers, nil
 }
 
-// Validate returns an [ingest.KeyError] for the first bad setting. The
-// credential that an open address needs is in nats.
-func (e Embedded) Validate(nats Config) error {
-	host, port, err := net.SplitHostPort(cmp.Or(e.Listen, DefaultListen))
-	if err == nil {
-		_, err = netip.ParseAddrPort("0.0.0.0:" + port)
+// embeddedAuth is what the embedded server asks of its clients.
+func (c Config) embeddedAuth() embedded.Auth {
+	if c.Password != "" {
+		return embedded.Auth{User: c.User, Password: c.Password}
 	}
-	if err != nil {
-		return ingest.BadKey("listen", "is %q: write a host and a port, such as %s", e.Listen, DefaultListen)
+	return embedded.Auth{Token: c.token()}
+}
+
+// ValidateEmbedded returns an [ingest.KeyError] for the first bad setting of the `embedded` section.
+func (c Config) ValidateEmbedded(e embedded.Config) error {
+	if err := e.Validate(); err != nil {
+		return err
 	}
-	addr, _ := netip.ParseAddr(host) // a name is not loopback, unless it is localhost
-	if nats.UsesEmbedded() && !addr.IsLoopback() && host != "localhost" && nats.Password+nats.Token == "" {
+	if c.UsesEmbedded() && !e.IsLoopback() && c.Password+c.Token == "" {
 		return ingest.BadKey("listen", "%s is open to the network, which needs a credential: "+
 			"set nats.token, or nats.user and nats.password, or listen on 127.0.0.1", e.Listen)
 	}
 	return nil
+}
+
+// address is the config's servers, without credentials.
+func (c Config) address() string {
+	servers, _ := c.servers() // Validate reports a bad URL
+	if len(servers) == 0 {
+		return "context " + c.Context
+	}
+	var hosts []string
+	for _, u := range servers {
+		hosts = append(hosts, (&url.URL{Scheme: u.Scheme, Host: u.Host}).String())
+	}
+	return strings.Join(hosts, ",")
 }

@@ -18,6 +18,8 @@ import (
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/internal/ingesttest"
 	"github.com/feedgate/feedgate/internal/natstest"
+	"github.com/feedgate/feedgate/publish/internal/conn"
+	"github.com/feedgate/feedgate/publish/internal/stream"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -52,6 +54,18 @@ func open(t failer, c Config) *Broker {
 	must(t, err)
 	t.Cleanup(b.Close)
 	return b
+}
+
+const (
+	cursorBucket = "feedgate_cursors"
+	leaseBucket  = "feedgate_leases"
+)
+
+func connOf(t failer, b *Broker) *conn.Conn {
+	t.Helper()
+	c, err := b.dialer.Conn()
+	must(t, err)
+	return c
 }
 
 func monitor(name string) *ingest.Monitor {
@@ -153,11 +167,12 @@ func once(t failer, b *Broker, name string, use func(*counter)) {
 // stored lists the ids of a source's records, with "gap" for a gap.
 func stored(t failer, b *Broker, name string) []string {
 	t.Helper()
-	l, s, err := b.existingStream(t.Context(), schema.KindX)
+	c := connOf(t, b)
+	s, err := stream.Open(t.Context(), c, c.Names.Stream(schema.KindX))
 	must(t, err)
 	var ids []string
-	must(t, s.scan(t.Context(), l, span{from: 1, to: s.CachedInfo().State.LastSeq}, func(_ Message, id string) error {
-		if id, ok := strings.CutPrefix(id, "/x/"+name+"/"); ok {
+	must(t, s.Scan(t.Context(), stream.Range{First: 1, Last: s.Info().State.LastSeq}, func(m stream.Message) error {
+		if id, ok := strings.CutPrefix(m.ID, "/x/"+name+"/"); ok {
 			ids = append(ids, strings.FieldsFunc(id, func(r rune) bool { return r == ':' || r == '#' })[0])
 		}
 		return nil
@@ -195,12 +210,13 @@ func backUp(t *testing.T, s *natstest.Server, b *Broker) (restore func()) {
 	t.Helper()
 	dir, backup := s.StreamDir("X"), filepath.Join(t.TempDir(), "X")
 	restart := func(between func()) {
-		before := b.link.Load().conn.Stats().Reconnects
+		client := connOf(t, b).NATS
+		before := client.Stats().Reconnects
 		s.Stop()
 		between()
 		must(t, s.Start())
 		natstest.Eventually(t, "the clients are back", func() bool {
-			return b.link.Load().conn.Stats().Reconnects > before && b.Ready() && s.JS.Conn().IsConnected()
+			return client.Stats().Reconnects > before && b.Ready() && s.JS.Conn().IsConnected()
 		})
 	}
 	restart(func() { must(t, os.CopyFS(backup, os.DirFS(dir))) })

@@ -11,6 +11,9 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/internal/natstest"
+	"github.com/feedgate/feedgate/publish/internal/appender"
+	"github.com/feedgate/feedgate/publish/internal/conn"
+	"github.com/feedgate/feedgate/publish/internal/lease"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -21,7 +24,7 @@ func TestStandbyTakesOver(t *testing.T) {
 		leave func(*store)
 	}{
 		"after a release": {time.Hour, (*store).Release},
-		"after an expiry": {4 * time.Second, func(st *store) { st.lease.stop() }},
+		"after an expiry": {4 * time.Second, func(st *store) { st.lease.Stop() }},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -36,7 +39,7 @@ func TestStandbyTakesOver(t *testing.T) {
 					return try(t.Context(), standby, func(_ context.Context, c *counter) error { return c.add(5) })
 				})
 				natstest.Eventually(t, "the standby watches the lease", func() bool {
-					s, err := openStream(t.Context(), b.link.Load(), "KV_"+leaseBucket)
+					s, err := connOf(t, b).JS.Stream(t.Context(), "KV_"+leaseBucket)
 					return err == nil && s.CachedInfo().State.Consumers == 1
 				})
 				return c.add(5)
@@ -52,7 +55,7 @@ func TestExpiryMarkerIsNoLease(t *testing.T) {
 	t.Parallel()
 	s := natstest.Start(t)
 	b := open(t, Config{URL: s.URL})
-	if !b.link.Load().serverAtLeast(11) {
+	if !connOf(t, b).ServerAtLeast(11) {
 		t.Skip("markers came with nats-server 2.11")
 	}
 	kv, err := s.JS.UpdateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: leaseBucket, TTL: time.Second, LimitMarkerTTL: time.Hour})
@@ -69,15 +72,17 @@ func TestExpiryMarkerIsNoLease(t *testing.T) {
 func TestOwnerPastItsLeaseWritesNothing(t *testing.T) {
 	t.Parallel()
 	b := open(t, Config{URL: natstest.Start(t).URL})
-	st := b.newStore(monitor("a"), (*lease).take)
+	st := b.Store(monitor("a")).(*store)
 	defer st.Release()
 	err := try(t.Context(), st, func(_ context.Context, c *counter) error {
-		frozen := &lease{ctx: t.Context()} // it has heard nothing, and only the clock has moved
-		frozen.until.Store(new(time.Now()))
-		c.log.(*session).lease = frozen
+		// Swap in a lease that has ended, so that only the check before the write can notice.
+		other := b.Store(monitor("b")).(*store)
+		must(t, other.Session(t.Context(), func(context.Context, ingest.Log) error { return nil }))
+		other.lease.Stop()
+		c.log.(*sourceLog).lease = other.lease
 		return c.add(1)
 	})
-	if !errors.Is(err, errLeaseLost) {
+	if !errors.Is(err, lease.ErrLost) {
 		t.Errorf("the session ended with %v", err)
 	}
 	wantStored(t, b, "a")
@@ -86,13 +91,15 @@ func TestOwnerPastItsLeaseWritesNothing(t *testing.T) {
 // lateWrite sends what an earlier owner had on its way when it froze.
 func lateWrite(t *testing.T, js jetstream.JetStream, last uint64, records []ingest.Record) {
 	t.Helper()
-	w := wire{stream: "X"}
-	if !streamX(t, js).CachedInfo().Config.AllowBatchPublish {
-		records = records[:1]
+	for i, record := range records {
+		// Other ids stand for a duplicate window that has passed.
+		_, err := js.Publish(t.Context(), record.Type, record.Body,
+			jetstream.WithMsgID(schema.MsgID("/x/a", record.ID)+"#late"), jetstream.WithExpectLastSequence(last+uint64(i)))
+		if conn.ErrorCode(err) == jetstream.JSErrCodeStreamWrongLastSequence {
+			return
+		}
+		must(t, err)
 	}
-	// Other ids stand for a duplicate window that has passed.
-	_, err := w.send(t.Context(), js.Conn(), last, records, func(i int) string { return schema.MsgID("/x/a", records[i].ID) + "#late" }, nil)
-	must(t, err)
 }
 
 func TestLateWriteOfAnEarlierOwner(t *testing.T) {
@@ -122,7 +129,7 @@ func TestLateWriteOfAnEarlierOwner(t *testing.T) {
 				}
 				return c.add(12)
 			})
-			if !errors.Is(err, errOtherOwner) {
+			if !errors.Is(err, appender.ErrLateWrite) {
 				t.Fatalf("the session ended with %v", err)
 			}
 			must(t, try(t.Context(), st, func(_ context.Context, c *counter) error { return c.add(12 - c.at) }))

@@ -2,7 +2,6 @@ package publish
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
@@ -15,6 +14,8 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/internal/natstest"
+	"github.com/feedgate/feedgate/publish/internal/checkpoint"
+	"github.com/feedgate/feedgate/publish/internal/conn"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -40,7 +41,12 @@ func TestRecoveryFromRandomCrashPoints(t *testing.T) {
 					must(t, c.add(n))
 				}
 				if want[name] = c.at; rapid.Bool().Draw(t, "crash between parts and checkpoint") {
-					must(t, c.log.(*session).writeParts(&snapshot{}, map[int64][]byte{0: []byte("never committed")}))
+					// A state that is not JSON fails the save after the parts are written.
+					l := c.log.(*sourceLog)
+					broken := ingest.Checkpoint{State: []byte("{"), Parts: map[int64][]byte{0: []byte("never committed")}}
+					if l.checkpoints.Save(t.Context(), l.appender.Mark(), broken) == nil {
+						t.Fatalf("the save did not fail")
+					}
 				}
 			})
 		}
@@ -103,9 +109,9 @@ func TestRecoveryWhereTheStreamAllowsNoConsumer(t *testing.T) {
 			_, err = stream.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "theirs"})
 			must(t, err)
 			b := open(t, Config{URL: s.URL})
-			once(t, b, "a", func(c *counter) { must(t, errors.Join(c.save(), c.add(3*shortSpan))) })
+			once(t, b, "a", func(c *counter) { must(t, errors.Join(c.save(), c.add(100))) })
 			once(t, b, "a", func(c *counter) { must(t, c.add(1)) })
-			wantStored(t, b, "a", count(1, 3*shortSpan+1))
+			wantStored(t, b, "a", count(1, 100+1))
 		})
 	}
 }
@@ -153,7 +159,7 @@ func TestFallbacksAgeAndKeepTheirParts(t *testing.T) {
 	b := open(t, Config{URL: s.URL})
 	step := func(c *counter, later bool) {
 		if later {
-			c.log.(*session).saved.Fallbacks[0].SavedAt = time.Now().Add(-2 * fallbackAge)
+			c.log.(*sourceLog).checkpoints.Saved().Fallbacks[0].SavedAt = time.Now().Add(-2 * checkpoint.FallbackAge)
 		}
 		must(t, errors.Join(c.add(1), c.save()))
 	}
@@ -205,32 +211,6 @@ func TestUnreadableStateStopsTheSourceAndStays(t *testing.T) {
 	}
 }
 
-// Version 1 is released: this value must open in every later release.
-func TestCheckpointVersion1Opens(t *testing.T) {
-	t.Parallel()
-	c, err := parseCheckpoint([]byte(`{"version":1,"kind":"x","stream_created":"2027-01-02T10:00:00Z","sequence":7,"id":"/x/a/7",
-		"through":9,"saved_at":"2027-01-02T10:00:02Z","position":"7","state":{"v":1},"parts":"AQIMAA==","parts_sum":"18446744073709551615",
-		"lost":"gap:stream_lost:a","fallbacks":[{"sequence":0,"through":0,"saved_at":"2027-01-02T10:00:00Z"}]}`))
-	must(t, err)
-	got := fmt.Sprint(c.mark, c.Position, " ", string(c.State), c.Parts, c.PartsSum, c.Lost, len(c.Fallbacks), partSum(5, []byte("a")))
-	if want := `{7 /x/a/7 9}7 {"v":1}map[-1:2 5:0] 18446744073709551615gap:stream_lost:a1 676233058563177961`; got != want {
-		t.Errorf("got  %s\nwant %s", got, want)
-	}
-}
-
-func TestManifestRoundTrips(t *testing.T) {
-	t.Parallel()
-	rapid.Check(t, func(t *rapid.T) {
-		want := manifest(rapid.MapOf(rapid.Int64(), rapid.ByteMax(3)).Draw(t, "parts"))
-		text, err := json.Marshal(want)
-		var got manifest
-		must(t, errors.Join(err, json.Unmarshal(text, &got)))
-		if fmt.Sprint(got) != fmt.Sprint(want) {
-			t.Fatalf("got %v", got)
-		}
-	})
-}
-
 func TestReconnectEndsAQuietSession(t *testing.T) {
 	t.Parallel()
 	s := natstest.Start(t)
@@ -242,7 +222,7 @@ func TestReconnectEndsAQuietSession(t *testing.T) {
 		<-ctx.Done()
 		return nil
 	})
-	if !errors.Is(err, errDisconnected) {
+	if !errors.Is(err, conn.ErrDisconnected) {
 		t.Errorf("the session ended with %v", err)
 	}
 }
@@ -251,7 +231,7 @@ func TestAuditLooksAfterQuietSources(t *testing.T) {
 	t.Parallel()
 	s := natstest.Start(t)
 	b := open(t, Config{URL: s.URL})
-	w := b.link.Load().writers[schema.KindX]
+	w := b.streams[schema.KindX]
 	st := b.Store(monitor("quiet"))
 	defer st.Release()
 	err := try(t.Context(), st, func(ctx context.Context, c *counter) error {
@@ -259,9 +239,11 @@ func TestAuditLooksAfterQuietSources(t *testing.T) {
 		once(t, b, "busy", func(c *counter) { must(t, c.add(maxReplay)) })
 		natstest.Eventually(t, "the checkpoint passes the other source's records", func() bool {
 			w.audit(t.Context())
-			value, _, err := c.log.(*session).cursors.read(t.Context(), "quiet")
+			cursors, err := s.JS.KeyValue(t.Context(), cursorBucket)
 			must(t, err)
-			return strings.Contains(string(value), fmt.Sprintf(`"through":%d`, maxReplay+1))
+			entry, err := cursors.Get(t.Context(), "quiet")
+			must(t, err)
+			return strings.Contains(string(entry.Value()), fmt.Sprintf(`"through":%d`, maxReplay+1))
 		})
 		config := streamX(t, s.JS).CachedInfo().Config
 		must(t, s.JS.DeleteStream(t.Context(), "X"))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/publish/inspect"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -32,15 +33,15 @@ type sourceArg struct {
 }
 
 // find returns what the broker or, failing that, the config knows of the source.
-func (s sourceArg) find(ctx context.Context, a *app, broker *publish.Broker) (publish.SourceInfo, error) {
-	stored, err := broker.Sources(ctx)
+func (s sourceArg) find(ctx context.Context, a *app, broker *publish.Broker) (inspect.SourceInfo, error) {
+	stored, err := broker.Inspect().Sources(ctx)
 	if err != nil {
-		return publish.SourceInfo{}, err
+		return inspect.SourceInfo{}, err
 	}
 	all := reconcile(stored, a.config)
-	i := slices.IndexFunc(all, func(info publish.SourceInfo) bool { return info.Name == s.Name })
+	i := slices.IndexFunc(all, func(info inspect.SourceInfo) bool { return info.Name == s.Name })
 	if i < 0 {
-		return publish.SourceInfo{}, fmt.Errorf("no source is named %q: `feedgate status` lists them", s.Name)
+		return inspect.SourceInfo{}, fmt.Errorf("no source is named %q: `feedgate status` lists them", s.Name)
 	}
 	return all[i], nil
 }

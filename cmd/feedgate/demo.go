@@ -16,6 +16,7 @@ import (
 	"github.com/feedgate/feedgate/ingest/discourse"
 	"github.com/feedgate/feedgate/ingest/x"
 	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/publish/inspect"
 )
 
 const (
@@ -85,7 +86,7 @@ func (c *demoCommand) Run(ctx context.Context, a *app) error {
 	group.Go(func() error { g.Run(playing); return nil })
 	group.Go(func() error { upstreams.Play(playing); return nil })
 	group.Go(func() error {
-		return a.printRecords(playing, broker, publish.Query{Since: start, Follow: true}, c.JSON)
+		return a.printRecords(playing, broker, inspect.Query{Since: start, Follow: true}, c.JSON)
 	})
 	if a.config.NATS.UsesEmbedded() { // leave no consumer behind on someone's server
 		group.Go(func() error { return demo.Subscribe(playing, broker, a.config.NATS) })
@@ -96,11 +97,11 @@ func (c *demoCommand) Run(ctx context.Context, a *app) error {
 // demoSuffix refuses a broker that holds real data. Where a demo has run
 // before, it returns a suffix for new names, as the simulators start afresh.
 func demoSuffix(ctx context.Context, broker *publish.Broker) (string, error) {
-	sources, err := broker.Sources(ctx)
+	sources, err := broker.Inspect().Sources(ctx)
 	if err != nil || len(sources) == 0 {
 		return "", err
 	}
-	if i := slices.IndexFunc(sources, func(s publish.SourceInfo) bool {
+	if i := slices.IndexFunc(sources, func(s inspect.SourceInfo) bool {
 		return !strings.HasPrefix(s.Name, demoForum) && !strings.HasPrefix(s.Name, demoFeed)
 	}); i >= 0 {
 		return "", fmt.Errorf("%s holds the real source %s, whose subscribers would get made-up records: "+

@@ -15,6 +15,7 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/publish/embedded"
 )
 
 // examsAtOnce bounds the requests that doctor has in flight.
@@ -121,13 +122,13 @@ func (a *app) diagnoseBroker(ctx context.Context) []ingest.Finding {
 	}
 	defer broker.Close()
 	if broker.Offline() {
-		return append(broker.Diagnose(ctx), diagnoseStart(a.config.Embedded))
+		return append(broker.Inspect().Diagnose(ctx), diagnoseStart(a.config.Embedded))
 	}
-	return broker.Diagnose(ctx)
+	return broker.Inspect().Diagnose(ctx)
 }
 
 // diagnoseStart checks that the embedded server could start, and leaves nothing behind.
-func diagnoseStart(e publish.Embedded) ingest.Finding {
+func diagnoseStart(e embedded.Config) ingest.Finding {
 	f := ingest.Finding{Check: "embedded server", Level: ingest.Fail}
 	listener, err := net.Listen("tcp", e.Listen)
 	if err != nil {

@@ -12,7 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
-	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/publish/inspect"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -21,7 +21,7 @@ import (
 var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // appendJSONLine appends the record without the line breaks that its original may have.
-func appendJSONLine(dst []byte, m publish.Message) ([]byte, error) {
+func appendJSONLine(dst []byte, m inspect.Message) ([]byte, error) {
 	record := jsontext.Value(m.Body)
 	if err := record.Compact(); err != nil {
 		return dst, err
@@ -60,7 +60,7 @@ func newSummarizer() *summarizer {
 	return &summarizer{widths: [...]int{10, len(schema.TypePostRestored), 7}}
 }
 
-func (s *summarizer) appendLine(dst []byte, m publish.Message) ([]byte, error) {
+func (s *summarizer) appendLine(dst []byte, m inspect.Message) ([]byte, error) {
 	var r summary
 	if err := json.Unmarshal(m.Body, &r, lenient); err != nil {
 		return dst, err

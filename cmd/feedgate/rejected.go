@@ -14,6 +14,7 @@ import (
 
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
 	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/publish/inspect"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -93,11 +94,11 @@ func (c *rejectedListCommand) run(ctx context.Context, a *app, broker *publish.B
 
 func (c *rejectedListCommand) each(ctx context.Context, a *app, broker *publish.Broker, visit func(rejection) error) error {
 	for _, kind := range schema.Kinds() {
-		query := publish.Query{Subject: kind.RejectedType()}
+		query := inspect.Query{Subject: kind.RejectedType()}
 		if c.Since != 0 {
 			query.Since = time.Now().Add(-c.Since)
 		}
-		err := broker.Read(ctx, query, func(m publish.Message) error {
+		err := broker.Inspect().Read(ctx, query, func(m inspect.Message) error {
 			r := decodeRejected(m)
 			if r == nil {
 				a.noteForeign(m)
@@ -114,7 +115,7 @@ func (c *rejectedListCommand) each(ctx context.Context, a *app, broker *publish.
 }
 
 // decodeRejected returns nil for any other message.
-func decodeRejected(m publish.Message) *schema.Rejected {
+func decodeRejected(m inspect.Message) *schema.Rejected {
 	record, _ := schema.Decode(m.Body)
 	r, _ := record.(*schema.Rejected)
 	return r
@@ -142,7 +143,7 @@ func (c *rejectedShowCommand) run(ctx context.Context, a *app, broker *publish.B
 	}
 	input := r.Data.Bytes
 	if r.Data.Object != "" {
-		if input, err = broker.Attachment(ctx, r.Data.Object); err != nil {
+		if input, err = broker.Inspect().Attachment(ctx, r.Data.Object); err != nil {
 			return err
 		}
 	}
@@ -163,8 +164,8 @@ func (c *rejectedShowCommand) find(ctx context.Context, broker *publish.Broker) 
 		if notRef != nil {
 			continue
 		}
-		var m publish.Message
-		m, err = broker.Get(ctx, kind, sequence)
+		var m inspect.Message
+		m, err = broker.Inspect().Get(ctx, kind, sequence)
 		if r := decodeRejected(m); r != nil && found != nil {
 			return nil, fmt.Errorf("both streams have a rejected record at %d", sequence)
 		} else if r != nil {

@@ -16,6 +16,7 @@ import (
 	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/publish/inspect"
 )
 
 // The states of a source that has no owner.
@@ -48,8 +49,8 @@ func (*statusCommand) Help() string {
 
 type statusReport struct {
 	Broker  string               `json:"broker"`
-	Sources []publish.SourceInfo `json:"sources"`
-	Streams []publish.StreamInfo `json:"streams"`
+	Sources []inspect.SourceInfo `json:"sources"`
+	Streams []inspect.StreamInfo `json:"streams"`
 }
 
 func (c *statusCommand) Run(ctx context.Context, a *app) error {
@@ -73,15 +74,15 @@ func (c *statusCommand) run(ctx context.Context, a *app, broker *publish.Broker)
 }
 
 func (c *statusCommand) show(ctx context.Context, a *app, broker *publish.Broker) error {
-	sources, err := broker.Sources(ctx)
+	sources, err := broker.Inspect().Sources(ctx)
 	if err != nil {
 		return err
 	}
-	streams, err := broker.Streams(ctx)
+	streams, err := broker.Inspect().Streams(ctx)
 	if err != nil {
 		return err
 	}
-	report := statusReport{broker.URL(), reconcile(sources, a.config), append([]publish.StreamInfo{}, streams...)}
+	report := statusReport{broker.URL(), reconcile(sources, a.config), append([]inspect.StreamInfo{}, streams...)}
 	if c.JSON {
 		return a.printJSON(report)
 	}
@@ -98,13 +99,13 @@ func (c *statusCommand) clear(a *app) {
 
 // reconcile adds the configured sources that the broker has never seen, and
 // gives a state to those with no owner.
-func reconcile(stored []publish.SourceInfo, c *config.Config) []publish.SourceInfo {
+func reconcile(stored []inspect.SourceInfo, c *config.Config) []inspect.SourceInfo {
 	missing := map[string]ingest.Origin{}
 	for _, s := range c.Sources {
 		missing[s.Name()] = s.Origin()
 	}
 	noConfig := c.File == "" && len(missing) == 0
-	all := []publish.SourceInfo{}
+	all := []inspect.SourceInfo{}
 	for _, s := range stored {
 		switch _, claimed := missing[s.Name]; {
 		case s.Owner != "":
@@ -117,9 +118,9 @@ func reconcile(stored []publish.SourceInfo, c *config.Config) []publish.SourceIn
 		all = append(all, s)
 	}
 	for _, s := range missing {
-		all = append(all, publish.SourceInfo{Status: status.Status{Name: s.Name, Kind: s.Kind, State: notStarted}})
+		all = append(all, inspect.SourceInfo{Status: status.Status{Name: s.Name, Kind: s.Kind, State: notStarted}})
 	}
-	slices.SortFunc(all, func(a, b publish.SourceInfo) int { return cmp.Compare(a.Name, b.Name) })
+	slices.SortFunc(all, func(a, b inspect.SourceInfo) int { return cmp.Compare(a.Name, b.Name) })
 	return all
 }
 
@@ -142,7 +143,7 @@ func (r statusReport) sourceTable(now time.Time) string {
 			notes = append(notes, terminal.Line(s.Name+": "+s.Problem, maxCell)+"\n")
 		}
 	}
-	if slices.ContainsFunc(r.Sources, func(s publish.SourceInfo) bool { return s.State == unclaimed }) {
+	if slices.ContainsFunc(r.Sources, func(s inspect.SourceInfo) bool { return s.State == unclaimed }) {
 		notes = append(notes, "unclaimed: a checkpoint with no owner, and no source of that name in this config\n")
 	}
 	if len(notes) == 0 {

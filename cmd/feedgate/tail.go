@@ -7,6 +7,7 @@ import (
 
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
 	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/publish/inspect"
 )
 
 type tailCommand struct {
@@ -32,7 +33,7 @@ func (c *tailCommand) Run(ctx context.Context, a *app) error {
 func (c *tailCommand) run(ctx context.Context, a *app, broker *publish.Broker) error {
 	start := time.Now()
 	a.noteOffline(broker)
-	query := publish.Query{Subject: c.Subject, Follow: c.Follow && !broker.Offline()}
+	query := inspect.Query{Subject: c.Subject, Follow: c.Follow && !broker.Offline()}
 	switch {
 	case c.Since > 0:
 		query.Since = start.Add(-c.Since)
@@ -43,14 +44,14 @@ func (c *tailCommand) run(ctx context.Context, a *app, broker *publish.Broker) e
 	return a.printRecords(ctx, broker, query, c.JSON)
 }
 
-func (a *app) printRecords(ctx context.Context, broker *publish.Broker, query publish.Query, asJSON bool) error {
+func (a *app) printRecords(ctx context.Context, broker *publish.Broker, query inspect.Query, asJSON bool) error {
 	format := newSummarizer().appendLine
 	if asJSON {
 		format = appendJSONLine
 	}
 	out := terminal.NewBuffer(a.stdout)
 	var line []byte
-	err := broker.Read(ctx, query, func(m publish.Message) (err error) {
+	err := broker.Inspect().Read(ctx, query, func(m inspect.Message) (err error) {
 		if line, err = format(line[:0], m); err != nil {
 			a.noteForeign(m)
 			return nil
@@ -61,6 +62,6 @@ func (a *app) printRecords(ctx context.Context, broker *publish.Broker, query pu
 	return cmp.Or(out.Flush(), err)
 }
 
-func (a *app) noteForeign(m publish.Message) {
+func (a *app) noteForeign(m inspect.Message) {
 	a.notef("Skipped message %d of stream %s, which is not a feedgate record.", m.Sequence, m.Stream)
 }

@@ -17,7 +17,7 @@ import (
 	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/internal/natstest"
-	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/publish/inspect"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -88,7 +88,7 @@ func TestCursor(t *testing.T) {
 	server := natstest.Start(t)
 	s := newSite(t, server.URL)
 	position := func(name string) string {
-		return decode[publish.SourceInfo](t, s.ok("cursor", "show", name, "--json")).Position
+		return decode[inspect.SourceInfo](t, s.ok("cursor", "show", name, "--json")).Position
 	}
 	gateway := s.gateway()
 	s.feed.Publish(1)

@@ -15,6 +15,7 @@ import (
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/internal/redact"
 	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/publish/embedded"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -30,11 +31,11 @@ const (
 
 // Config is the whole config file.
 type Config struct {
-	NATS     publish.Config   `yaml:"nats"`
-	Embedded publish.Embedded `yaml:"embedded"`
-	HTTP     string           `yaml:"http"`
-	Lease    time.Duration    `yaml:"lease"`
-	Log      Log              `yaml:"log"`
+	NATS     publish.Config  `yaml:"nats"`
+	Embedded embedded.Config `yaml:"embedded"`
+	HTTP     string          `yaml:"http"`
+	Lease    time.Duration   `yaml:"lease"`
+	Log      Log             `yaml:"log"`
 
 	// Sources are those of the file, in its order, and then those of the flags.
 	Sources []Source `yaml:"-"`
@@ -133,8 +134,8 @@ func (c *Config) overlay(in Input, env environment, report *report) {
 		}
 	}
 	choose("http", &c.HTTP, "--http", in.HTTP, EnvHTTP, DefaultHTTP)
-	choose("embedded.listen", &c.Embedded.Listen, "--listen", in.Listen, "", publish.DefaultListen)
-	choose("embedded.data_dir", &c.Embedded.DataDir, "--data-dir", in.DataDir, EnvDataDir, env.resolve(publish.DefaultDataDir))
+	choose("embedded.listen", &c.Embedded.Listen, "--listen", in.Listen, "", embedded.DefaultListen)
+	choose("embedded.data_dir", &c.Embedded.DataDir, "--data-dir", in.DataDir, EnvDataDir, env.resolve(embedded.DefaultDataDir))
 
 	urlInFile := c.NATS.URL
 	c.NATS = c.NATS.WithEnv(in.Defaults)
@@ -161,7 +162,7 @@ func (c *Config) addFlagSources(in Input, report *report) {
 func (c *Config) validate(report *report) {
 	report.redactor = redact.New(c.Secrets()...)
 	report.check("nats", c.NATS.Validate())
-	report.check("embedded", c.Embedded.Validate(c.NATS))
+	report.check("embedded", c.NATS.ValidateEmbedded(c.Embedded))
 	if !isAddress(c.HTTP) {
 		report.fail("http", "is not an address to listen on: write a host and a port, such as %s", DefaultHTTP)
 	}

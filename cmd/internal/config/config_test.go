@@ -18,6 +18,7 @@ import (
 	"github.com/feedgate/feedgate/ingest/discourse"
 	"github.com/feedgate/feedgate/ingest/x"
 	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/publish/embedded"
 )
 
 type env map[string]string
@@ -105,7 +106,7 @@ x:
 		NATS: publish.Config{
 			URL: "nats://u:p4ssw0rd@nats:4222", Creds: creds, Replicas: 3, DuplicateWindow: time.Second, MaxBytes: 1 << 30, Prefix: "staging",
 		},
-		Embedded: publish.Embedded{Listen: "127.0.0.1:4223", DataDir: filepath.Join(dir, "data")},
+		Embedded: embedded.Config{Listen: "127.0.0.1:4223", DataDir: filepath.Join(dir, "data")},
 	}
 	wantSources := []ingest.Config{
 		&discourse.Config{

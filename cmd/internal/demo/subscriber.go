@@ -24,7 +24,7 @@ func Subscribe(ctx context.Context, broker *publish.Broker, c publish.Config) er
 	if err != nil {
 		return err
 	}
-	streams, err := broker.Streams(ctx)
+	streams, err := broker.Inspect().Streams(ctx)
 	if err != nil {
 		return err
 	}

@@ -91,7 +91,7 @@ func (brokerCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (c brokerCollector) Collect(metrics chan<- prometheus.Metric) {
 	if broker := c.broker.Load(); broker != nil {
-		broker.Collector().Collect(metrics)
+		broker.Inspect().Collector().Collect(metrics)
 	} else {
 		metrics <- prometheus.MustNewConstMetric(brokerUp, prometheus.GaugeValue, 0)
 	}

@@ -1,5 +1,0 @@
-//go:build !unix
-
-package publish
-
-func (dataDir) foreign() bool { return false }

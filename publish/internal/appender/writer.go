@@ -1,0 +1,61 @@
+package appender
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/feedgate/feedgate/publish/internal/stream"
+)
+
+// A Writer is what the sources of one process share of a stream. They take
+// turns, so each knows the sequence to expect and they never collide.
+type Writer struct {
+	// turn is a fair lock on the fields below it.
+	turn chan struct{}
+	wire wire
+	// last is the stream's last sequence, as far as this process knows.
+	last uint64
+	// resyncs counts the times that last turned out to be wrong.
+	resyncs uint64
+}
+
+// NewWriter returns the writer for one stream.
+func NewWriter() *Writer { return &Writer{turn: make(chan struct{}, 1)} }
+
+// Sync asks the broker where the stream ends, and returns the stream as it is now.
+func (w *Writer) Sync(ctx context.Context, s *stream.Stream) (current *stream.Stream, err error) {
+	err = w.inTurn(ctx, func() error {
+		current, err = w.sync(ctx, s)
+		return err
+	})
+	return current, err
+}
+
+// inTurn calls f when no other source of this process is writing.
+func (w *Writer) inTurn(ctx context.Context, f func() error) error {
+	select {
+	case w.turn <- struct{}{}:
+		defer func() { <-w.turn }()
+		return f()
+	case <-ctx.Done():
+		return context.Cause(ctx)
+	}
+}
+
+// sync is Sync for a caller that has the turn.
+func (w *Writer) sync(ctx context.Context, s *stream.Stream) (*stream.Stream, error) {
+	current, err := s.Reopen(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("inspect stream %s: %w", s.Name(), err)
+	}
+	w.setLast(current.Info().State.LastSeq)
+	return current, nil
+}
+
+// setLast records the last sequence that the broker reported. The caller has the turn.
+func (w *Writer) setLast(last uint64) {
+	if last != w.last {
+		w.last = last
+		w.resyncs++
+	}
+}

@@ -1,0 +1,158 @@
+package lease
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/status"
+	"github.com/feedgate/feedgate/publish/internal/conn"
+	"github.com/feedgate/feedgate/publish/internal/stream"
+)
+
+// A Holder is the value of a lease. It carries the source's status, so that
+// tools need only the broker.
+type Holder struct {
+	// Owner is the host and the process id, for people to read.
+	Owner string `json:"owner"`
+	// Token tells two holders apart, even if their Owner is the same.
+	Token  string        `json:"token"`
+	Status status.Status `json:"status"`
+}
+
+// NewHolder returns a new identity in this process.
+func NewHolder() Holder {
+	host, _ := os.Hostname() // without it, Owner is still of some use
+	return Holder{Owner: fmt.Sprintf("%s/%d", host, os.Getpid()), Token: rand.Text()}
+}
+
+// ParseHolder reads a lease. One that is unreadable is still somebody's until it expires.
+func ParseHolder(value []byte) Holder {
+	holder := Holder{Owner: "unknown"}
+	_ = json.Unmarshal(value, &holder)
+	return holder
+}
+
+// A Claim says who wants which source's lease.
+type Claim struct {
+	Bucket *stream.Bucket
+	Holder Holder
+	// Monitor names the source, supplies its status, and is told who owns it.
+	Monitor *ingest.Monitor
+}
+
+// Take acquires the lease and starts to renew it, or returns [ErrOwned].
+func (c Claim) Take(ctx context.Context) (*Lease, error) {
+	current, revision, err := c.read(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if current != nil && current.Token != c.Holder.Token {
+		return nil, fmt.Errorf("%w: %q", ErrOwned, current.Owner)
+	}
+	l := &Lease{claim: c, revision: revision, stopped: make(chan struct{})}
+	err = l.write(ctx)
+	if errors.Is(err, jetstream.ErrKeyRevisionMismatch) {
+		return nil, ErrOwned
+	}
+	if err != nil {
+		return nil, err
+	}
+	l.ctx, l.cancel = context.WithCancel(context.WithoutCancel(ctx))
+	c.Monitor.Owning(true)
+	go l.keepRenewing()
+	return l, nil
+}
+
+// Await stands by until [Claim.Take] succeeds.
+func (c Claim) Await(ctx context.Context) (*Lease, error) {
+	l, err := c.Take(ctx)
+	if !errors.Is(err, ErrOwned) {
+		return l, err
+	}
+	c.Monitor.Owning(false)
+	c.Monitor.Log.Info("standing by", "reason", err)
+	watcher, err := c.Bucket.KV.Watch(ctx, c.key(), jetstream.UpdatesOnly(), jetstream.MetaOnly())
+	if err != nil {
+		return nil, fmt.Errorf("watch the lease: %w", err)
+	}
+	defer func() { _ = watcher.Stop() }() // the broker also removes it when idle
+	wait := pollInterval
+	for {
+		select {
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		case entry, open := <-watcher.Updates():
+			if !open {
+				return nil, conn.ErrDisconnected
+			}
+			if entry != nil && entry.Operation() == jetstream.KeyValuePut {
+				wait = c.Bucket.TTL() / 2 // the owner is alive, and will renew sooner than that
+				continue
+			}
+		case <-time.After(wait): // the broker tells no watcher when a key expires
+		}
+		l, err := c.Take(ctx)
+		if !errors.Is(err, ErrOwned) {
+			return l, err
+		}
+		wait = pollInterval
+	}
+}
+
+// Confirm returns [ErrOwned] unless the broker has the lease under this holder.
+// A broker forgets its leases when it restarts with the bucket in memory.
+func (c Claim) Confirm(ctx context.Context) error {
+	_, err := c.heldRevision(ctx)
+	return err
+}
+
+func (c Claim) key() string { return c.Monitor.Origin.Name }
+
+// read returns the present holder, or nil, and the revision that a write must name.
+func (c Claim) read(ctx context.Context) (*Holder, uint64, error) {
+	value, revision, err := c.Bucket.Read(ctx, c.key())
+	if err != nil {
+		return nil, 0, fmt.Errorf("read the lease: %w", err)
+	}
+	if value == nil {
+		return nil, revision, nil
+	}
+	return new(ParseHolder(value)), revision, nil
+}
+
+// heldRevision returns the lease's revision if it is this holder's, and otherwise [ErrOwned].
+func (c Claim) heldRevision(ctx context.Context) (uint64, error) {
+	current, revision, err := c.read(ctx)
+	switch {
+	case err != nil:
+		return 0, err
+	case current == nil:
+		return 0, fmt.Errorf("%w, or the broker has dropped the lease", ErrOwned)
+	case current.Token != c.Holder.Token:
+		return 0, fmt.Errorf("%w: %q", ErrOwned, current.Owner)
+	}
+	return revision, nil
+}
+
+// write replaces this revision of the lease, and returns the new one.
+func (c Claim) write(ctx context.Context, revision uint64) (uint64, error) {
+	holder := c.Holder
+	holder.Status = c.Monitor.Status()
+	value, err := json.Marshal(holder)
+	if err != nil {
+		return 0, err
+	}
+	revision, err = c.Bucket.KV.Update(ctx, c.key(), value, revision)
+	if err != nil {
+		return 0, fmt.Errorf("write the lease: %w", err)
+	}
+	return revision, nil
+}

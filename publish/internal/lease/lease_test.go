@@ -1,0 +1,20 @@
+package lease
+
+import (
+	"errors"
+	"testing"
+	"time"
+)
+
+func TestCheckGoesByTheClock(t *testing.T) {
+	t.Parallel()
+	frozen := &Lease{ctx: t.Context()} // it has heard nothing, and only the clock has moved
+	frozen.validUntil.Store(new(time.Now().Add(time.Hour)))
+	if err := frozen.Check(); err != nil {
+		t.Errorf("within the lease: %v", err)
+	}
+	frozen.validUntil.Store(new(time.Now()))
+	if err := frozen.Check(); !errors.Is(err, ErrLost) {
+		t.Errorf("past the lease: %v", err)
+	}
+}

@@ -1,0 +1,194 @@
+// Package recovery brings a source's state up to date with its stream. It
+// compares the checkpoint with the stream, decides where to start (table.go),
+// loads that state, and applies the source's records that follow it.
+package recovery
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nuid"
+
+	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/publish/internal/checkpoint"
+	"github.com/feedgate/feedgate/publish/internal/stream"
+	"github.com/feedgate/feedgate/schema"
+)
+
+// A Recovery is one source's recovery, up to the end of Stream as it was opened.
+type Recovery struct {
+	Stream      *stream.Stream
+	Checkpoints *checkpoint.Store
+	Index       *Index
+	Monitor     *ingest.Monitor
+}
+
+// A Result says where the source goes on.
+type Result struct {
+	Mark stream.Mark
+	// Gap, if not nil, must be stored and applied before any other record.
+	Gap *ingest.Record
+}
+
+// Run loads the source's state, and applies its later records.
+func (r Recovery) Run(ctx context.Context, state ingest.State) (Result, error) {
+	start, err := r.chooseStart(ctx)
+	if err != nil {
+		return Result{}, err
+	}
+	if err := r.load(ctx, start, state); err != nil {
+		return Result{}, err
+	}
+	// Write the checkpoint back, so that an earlier owner's late save fails its compare-and-swap.
+	if err := r.Checkpoints.Write(ctx, start); err != nil {
+		return Result{}, err
+	}
+	return r.replay(ctx, start, state)
+}
+
+func (r Recovery) source() string { return r.Monitor.Origin.String() }
+
+func (r Recovery) end() uint64 { return r.Stream.Info().State.LastSeq }
+
+// chooseStart returns the checkpoint to load, made to fit the stream as it is now.
+func (r Recovery) chooseStart(ctx context.Context) (checkpoint.Checkpoint, error) {
+	start := checkpoint.Empty(r.Monitor.Origin.Kind, time.Now())
+	stored, err := r.Checkpoints.Read(ctx)
+	if err != nil {
+		return start, err
+	}
+	found, err := r.gatherEvidence(ctx, stored)
+	if err != nil {
+		return start, fmt.Errorf("compare the checkpoint with stream %s: %w", r.Stream.Name(), err)
+	}
+	if stored != nil {
+		start = *stored
+	}
+
+	switch d := decide(found); d.action {
+	case fallBack:
+		r.Monitor.Log.Warn("the stream has lost its tail; fetching it again", "checkpoint", start.Sequence, "stream_end", r.end())
+		start.Snapshot = start.Fallbacks[d.fallback]
+		start.Fallbacks = start.Fallbacks[d.fallback:]
+	case announceLoss:
+		start.Mark = stream.Mark{Through: start.Through}
+		start.Fallbacks = nil
+		start.DueGap = "gap:stream_lost:" + nuid.Next()
+	}
+
+	// In a stream that the checkpoint does not know, the source's records may be anywhere.
+	if (stored == nil || found.recreated) && start.Sequence == 0 {
+		start.Fallbacks = nil
+		if start.Through, err = r.Index.beforeFirstRecord(ctx, r.Stream, r.source()); err != nil {
+			return start, err
+		}
+	}
+	start.StreamCreated = r.Stream.Info().Created
+	// New records will reuse the sequences of a lost tail.
+	start.Through = min(start.Through, r.end())
+	for i := range start.Fallbacks {
+		start.Fallbacks[i].Through = min(start.Fallbacks[i].Through, r.end())
+	}
+	return start, nil
+}
+
+// gatherEvidence reads what decide needs to know about c, which may be nil.
+func (r Recovery) gatherEvidence(ctx context.Context, c *checkpoint.Checkpoint) (e evidence, err error) {
+	info := r.Stream.Info()
+	e = evidence{first: info.State.FirstSeq, last: info.State.LastSeq}
+	if c == nil {
+		return e, nil
+	}
+	e.hasCheckpoint = true
+	e.recreated = !c.StreamCreated.Equal(info.Created)
+	e.latest, err = r.probe(ctx, c.Mark)
+	if err != nil || e.stateOf(e.latest) == intact {
+		return e, err
+	}
+
+	for _, fallback := range c.Fallbacks {
+		p, err := r.probe(ctx, fallback.Mark)
+		if err != nil {
+			return e, err
+		}
+		if p.resumable, err = r.isResumable(ctx, fallback); err != nil {
+			return e, err
+		}
+		e.fallbacks = append(e.fallbacks, p)
+	}
+	// A record that was not found may have expired since the stream was opened.
+	current, err := r.Stream.Reopen(ctx)
+	if err != nil {
+		return e, err
+	}
+	e.first = current.Info().State.FirstSeq
+	return e, nil
+}
+
+func (r Recovery) probe(ctx context.Context, mark stream.Mark) (probe, error) {
+	if mark.Sequence == 0 {
+		return probe{mark: mark}, nil
+	}
+	found, err := r.Stream.At(ctx, mark.Sequence)
+	return probe{mark: mark, found: found}, err
+}
+
+// isResumable reports whether a snapshot has a position, or a later record survives to give it one.
+func (r Recovery) isResumable(ctx context.Context, snapshot checkpoint.Snapshot) (bool, error) {
+	if snapshot.Position != "" {
+		return true, nil
+	}
+	survives := false
+	rest := stream.Range{First: snapshot.Through + 1, Last: r.end(), HeadersOnly: true}
+	err := r.Stream.Scan(ctx, rest, func(m stream.Message) error {
+		survives = survives || m.IsFrom(r.source())
+		return nil
+	})
+	return survives, err
+}
+
+func (r Recovery) load(ctx context.Context, c checkpoint.Checkpoint, state ingest.State) error {
+	parts, err := r.Checkpoints.ReadParts(ctx, c.Snapshot)
+	if err != nil {
+		return err
+	}
+	err = state.Load(ingest.Checkpoint{Position: c.Position, State: c.State, Parts: parts})
+	_, explained := errors.AsType[ingest.StopError](err)
+	if err != nil && !explained {
+		return r.Checkpoints.Unreadable(err)
+	}
+	return err
+}
+
+// replay applies the source's records beyond the checkpoint.
+func (r Recovery) replay(ctx context.Context, c checkpoint.Checkpoint, state ingest.State) (Result, error) {
+	source := r.source()
+	result := Result{Mark: c.Mark}
+	gapIsDue := c.DueGap != ""
+	err := r.Stream.Scan(ctx, stream.Range{First: c.Through + 1, Last: r.end()}, func(m stream.Message) error {
+		if !m.IsFrom(source) {
+			return nil
+		}
+		if gapIsDue && strings.HasPrefix(m.ID, schema.MsgID(source, c.DueGap)) {
+			gapIsDue = false
+		}
+		result.Mark.Sequence = m.Sequence
+		result.Mark.ID = m.ID
+		if err := state.Apply(m.Body); err != nil {
+			return ingest.Stopf("cannot read this source's record %d in stream %s: %w. If feedgate did not write it, "+
+				"remove it with `nats stream rmm %[2]s %[1]d` and restart", m.Sequence, m.Stream, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return Result{}, fmt.Errorf("read stream %s: %w", r.Stream.Name(), err)
+	}
+	result.Mark.Through = r.end()
+	if gapIsDue {
+		result.Gap = new(r.Monitor.Origin.Gap(c.DueGap, schema.GapData{Reason: schema.GapStreamLost, Before: c.Position}))
+	}
+	return result, nil
+}
