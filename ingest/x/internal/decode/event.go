@@ -1,0 +1,137 @@
+package decode
+
+import (
+	"bytes"
+	"net/url"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/feedgate/feedgate/schema"
+)
+
+const (
+	// MaxSID is the longest sid that serves as a position. A longer one might
+	// not fit in a URL, and counts as absent.
+	MaxSID = 1024
+	// maxType is the longest event type.
+	maxType    = 200
+	typePrefix = string(schema.KindX) + "."
+)
+
+// booleans lets every event point at its KindFinal without an allocation.
+var booleans = map[jsontext.Kind]*bool{'t': new(true), 'f': new(false)}
+
+// fill builds the event from the picked values, with all their text in one allocation.
+func (d *Decoder) fill(e *schema.XEvent, original []byte) {
+	values := d.picker.values
+	var ends [fieldCount + 1]int
+	b := d.scratch[:0]
+	for f, v := range values {
+		switch f {
+		case fieldID:
+			b = appendID(b, v)
+		case fieldSID:
+			b = appendSID(b, v)
+		case fieldType:
+			b, _ = appendText(append(b, typePrefix...), v)
+		default:
+			b, _ = appendText(b, v)
+		}
+		ends[f+1] = len(b)
+	}
+	d.scratch = b
+	all := string(b)
+	get := func(f int) string { return all[ends[f]:ends[f+1]] }
+
+	e.Source = d.opts.Source
+	e.Type = get(fieldType)
+	e.Subject = get(fieldID)
+	e.Time = parseTime(get(fieldTime))
+	data := &e.Data
+	data.Position = get(fieldSID)
+	data.PostID = get(fieldPostID)
+	data.Text = get(fieldText)
+	data.Keyword = get(fieldKeyword)
+	data.KindFinal = booleans[values[fieldKindFinal].Kind()]
+	data.Target = schema.Account{ID: get(fieldTargetID), Handle: get(fieldTargetHandle)}
+	data.Author = schema.Account{ID: get(fieldAuthorID), Handle: get(fieldAuthorHandle), Name: get(fieldAuthorName)}
+	data.Original = original
+	if data.PostID != "" && data.Author.Handle != "" {
+		data.URL = "https://x.com/" + url.PathEscape(data.Author.Handle) + "/status/" + url.PathEscape(data.PostID)
+	}
+	data.Op = parseOp(get(fieldOp))
+	e.ID = recordID(e)
+}
+
+// parseOp takes an unknown op for an update. As a create, it would be dropped as a repeat.
+func parseOp(op string) schema.Op {
+	if op == "" || strings.EqualFold(op, "create") {
+		return schema.OpCreate
+	}
+	return schema.OpUpdate
+}
+
+func recordID(e *schema.XEvent) string {
+	// Marking ":update" within an id keeps two events from sharing a record id.
+	id := strings.ReplaceAll(e.Subject, ":update", ":update~")
+	switch {
+	case e.Data.Op == schema.OpCreate:
+		return id + ":create"
+	case e.Data.Position != "":
+		return id + ":update:" + e.Data.Position
+	default:
+		return id + ":update:" + digest(e.Data.Original)
+	}
+}
+
+// fits reports whether the stream can take the event that fill has just built.
+// It measures the record at its longest, so that the answer is the same on a replay.
+func (d *Decoder) fits(e *schema.XEvent) bool {
+	const envelope, escaped = 1024, 16 // a value is escaped, and written up to twice
+	if len(e.Data.Original)+escaped*len(d.scratch)+len(e.Source)+envelope <= d.opts.MaxRecord {
+		return true
+	}
+	longest := *e
+	longest.Data.ReceivedAt = time.UnixMilli(1)
+	d.scratch = longest.AppendJSON(d.scratch[:0])
+	return len(d.scratch) <= d.opts.MaxRecord
+}
+
+// appendID keeps the escapes of an id with a lone surrogate, which would
+// otherwise equal other such ids.
+func appendID(dst []byte, v jsontext.Value) []byte {
+	if b, exact := appendText(dst, v); exact {
+		return b
+	}
+	return append(dst, bytes.Trim(v, `"`)...)
+}
+
+// appendSID appends nothing for a sid that could not be sent back as it came.
+func appendSID(dst []byte, v jsontext.Value) []byte {
+	if len(v) > MaxSID+len(`""`) {
+		return dst
+	}
+	if b, exact := appendText(dst, v); exact && utf8.Valid(v) {
+		return b
+	}
+	return dst
+}
+
+// safeType reports whether typ can follow "x." in a subject.
+func safeType(typ string) bool {
+	if len(typ) > maxType || strings.HasPrefix(typ, "feedgate.") {
+		return false
+	}
+	previous := '.'
+	for _, r := range typ {
+		if r == '.' && previous == '.' || r == '*' || r == '>' || r == ' ' || r == utf8.RuneError || !unicode.IsPrint(r) {
+			return false
+		}
+		previous = r
+	}
+	return previous != '.'
+}
