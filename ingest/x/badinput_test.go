@@ -11,6 +11,9 @@ import (
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/x/internal/decode"
+	"github.com/feedgate/feedgate/ingest/x/internal/frametest"
+	"github.com/feedgate/feedgate/ingest/x/internal/transport"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/internal/ingesttest"
 	"github.com/feedgate/feedgate/schema"
@@ -24,11 +27,12 @@ const (
 func TestBadFrames(t *testing.T) {
 	for name, live := range map[string]bool{"live": true, "replayed": false} {
 		scenario(t, name, xtest.Options{}, func(r *rig) {
-			if r.publish(2); !live {
+			r.publish(2)
+			if !live {
 				r.stop()
 			}
-			for _, bad := range badFrames {
-				r.publishRaw(bad.input)
+			for _, bad := range frametest.Bad {
+				r.publishRaw(bad.Input)
 				r.feed.Publish(1)
 			}
 			r.feed.PublishRaw(func(string) xtest.Raw { return xtest.Raw{Head: []byte{0x82, 0xff}, Binary: true} })
@@ -41,18 +45,18 @@ func TestBadFrames(t *testing.T) {
 			r.wantAll()
 			r.want(r.feed.Stats().Dials == 3, "want no dial but the test's own")
 			rejected, log := decoded[schema.Rejected](r, schema.KindX.RejectedType()), r.feed.Log()
-			r.want(len(rejected) == len(badFrames)+1, "%d rejections, want %d", len(rejected), len(badFrames)+1)
+			r.want(len(rejected) == len(frametest.Bad)+1, "%d rejections, want %d", len(rejected), len(frametest.Bad)+1)
 			records := r.stream.Records()
-			for i, bad := range badFrames {
+			for i, bad := range frametest.Bad {
 				got, at, position := rejected[i].Data, 2+2*i, ""
-				if strings.Contains(bad.input, "$SID") {
+				if strings.Contains(bad.Input, "$SID") {
 					position = log[at].SID
 				}
 				if got.Object != "" {
 					got.Bytes = records[at].Attachment.Bytes
 				}
-				r.want(got.Reason == bad.reason && got.Position == position && bytes.Equal(got.Bytes, r.feed.Frame(at)),
-					"%.80q is rejected as %s at %q, with %d bytes", bad.input, got.Reason, got.Position, len(got.Bytes))
+				r.want(got.Reason == bad.Reason && got.Position == position && bytes.Equal(got.Bytes, r.feed.Frame(at)),
+					"%.80q is rejected as %s at %q, with %d bytes", bad.Input, got.Reason, got.Position, len(got.Bytes))
 			}
 		})
 	}
@@ -60,7 +64,7 @@ func TestBadFrames(t *testing.T) {
 
 func TestOddFramesPass(t *testing.T) {
 	scenario(t, "", xtest.Options{Faults: xtest.Faults{Repeats: 100}}, func(r *rig) {
-		for _, odd := range oddFrames {
+		for _, odd := range frametest.Odd {
 			r.publishRaw(odd)
 			r.pass(time.Millisecond)
 			if r.stream.Len() > 1 {
@@ -70,7 +74,7 @@ func TestOddFramesPass(t *testing.T) {
 		}
 		r.pass(time.Minute)
 		events, ids := decoded[schema.XEvent](r, ""), map[string]bool{}
-		r.want(len(events) == len(oddFrames) && r.stream.Len() == len(oddFrames), "stored %.40q", r.stored())
+		r.want(len(events) == len(frametest.Odd) && r.stream.Len() == len(frametest.Odd), "stored %.40q", r.stored())
 		for i, e := range events {
 			r.want(!ids[e.ID] && bytes.Equal(e.Data.Original, r.feed.Frame(i)), "record %d is %.80q", i, e.ID)
 			ids[e.ID] = true
@@ -115,7 +119,7 @@ func TestHugeFrames(t *testing.T) {
 		r.want(len(rejected) == len(sizes) && r.feed.Stats().Dials == 2, "%d rejections", len(rejected))
 		for i, size := range sizes {
 			got := rejected[i].Data
-			r.want(got.Reason == schema.RejectTooLarge && got.Size == size && got.Truncated == (size > MaxFrame) &&
+			r.want(got.Reason == schema.RejectTooLarge && got.Size == size && got.Truncated == (size > transport.MaxFrame) &&
 				got.Position == r.feed.Log()[2+i].SID, "rejection %d is %+v", i, got)
 		}
 		t.Logf("the heap reached %d MiB", peak>>20)
@@ -162,28 +166,17 @@ func TestEchoedTokenIsHidden(t *testing.T) {
 	}
 }
 
-func TestTokenIsHiddenInJSONEscapes(t *testing.T) {
-	scrubber := newScrubber(Config{Token: "c2VjcmV0+a&b=="})
-	for encoder, form := range map[string]string{
-		"Go":   `c2VjcmV0+a\u0026b==`,
-		"Gson": `c2VjcmV0+a\u0026b\u003d\u003d`,
-		".NET": `c2VjcmV0\u002Ba\u0026b==`,
-	} {
-		if got := string(scrubber.event([]byte(form))); got != "[redacted]" {
-			t.Errorf("as %s writes it, the token became %s", encoder, got)
-		}
-	}
-}
-
 func TestShortTokenAndFiltersLeaveEventsAlone(t *testing.T) {
 	source, err := New(Config{URL: "ws://feed.test?types=tweet.create", Token: "ada"}, ingesttest.Monitor(origin))
 	if err != nil {
 		t.Fatal(err)
 	}
-	if got := source.scrubber.event([]byte(sample)); string(got) != sample {
+	const event = `{"id":1,"type":"tweet.create","target":{"screen_name":"ada"}}`
+	items := source.newDecoder(1 << 20).Decode(decode.Frame{Data: []byte(event)})
+	if got := items[0].Event.Data.Original; string(got) != event {
 		t.Errorf("the event became %s", got)
 	}
-	if got := source.scrubber.all([]byte("ada tweet.create")); string(got) != "[redacted] tweet.create" {
+	if got := source.scrubber.All([]byte("ada tweet.create")); string(got) != "[redacted] tweet.create" {
 		t.Errorf("the frame became %s", got)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/x/internal/decode"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/internal/ingesttest"
 )
@@ -37,19 +38,19 @@ func benchSource(b *testing.B, url string) *Source {
 	return source
 }
 
-// BenchmarkNormalise times a frame's way to an encoded record.
-func BenchmarkNormalise(b *testing.B) {
+// BenchmarkDecode times a frame's way to an encoded record.
+func BenchmarkDecode(b *testing.B) {
 	eachShape(b, func(b *testing.B, opts xtest.Options) {
 		feed := xtest.New(opts)
 		feed.Publish(64)
-		var frames [64]frame
+		var frames [64]decode.Frame
 		for i := range frames {
-			frames[i] = frame{data: feed.Frame(i), received: time.Now()}
+			frames[i] = decode.Frame{Data: feed.Frame(i), Received: time.Now()}
 		}
-		n := benchSource(b, "ws://feed.test").newNormaliser(1 << 20)
+		decoder := benchSource(b, "ws://feed.test").newDecoder(1 << 20)
 		var body []byte
 		for i := 0; b.Loop(); i++ {
-			body = n.normalise(frames[i%len(frames)]).event.AppendJSON(body[:0])
+			body = decoder.Decode(frames[i%len(frames)])[0].Event.AppendJSON(body[:0])
 		}
 	})
 }

@@ -2,16 +2,16 @@ package x
 
 import (
 	"cmp"
-	"encoding/base64"
 	"net/url"
 	"regexp"
 	"slices"
-	"strings"
 	"time"
 
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/x/internal/decode"
+	"github.com/feedgate/feedgate/ingest/x/internal/transport"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -38,6 +38,11 @@ type Config struct {
 	Fields    Fields `yaml:"fields"`
 	UserAgent string `yaml:"-"`
 }
+
+// Fields says where a frame keeps each value, as dotted paths.
+type Fields = decode.Fields
+
+const cursorParam = "last_id"
 
 // Kind is the kind of source that reads a feed.
 var Kind = ingest.Kind{
@@ -66,10 +71,6 @@ func (c Config) withDefaults() Config {
 	return c
 }
 
-// beat shortens an interval to a small part of the retention, so that the time
-// of the last contact is always known well enough to tell an expiry.
-func (c Config) beat(interval time.Duration) time.Duration { return min(interval, c.Retention/8) }
-
 // Validate returns an [ingest.KeyError] for the first bad setting.
 func (c Config) Validate() error {
 	u, err := url.Parse(c.URL)
@@ -94,10 +95,8 @@ func (c Config) Validate() error {
 	case c.ReplayLimit < 0:
 		return ingest.BadKey("replay_limit", "is %d: use the most events that the provider replays, such as %d", c.ReplayLimit, DefaultReplayLimit)
 	}
-	for f, path := range c.Fields.paths() {
-		if slices.Contains(strings.Split(path, "."), "") {
-			return ingest.BadKey("fields."+fieldNames[f], "is %q: write names with single dots between them, such as data.author.id", path)
-		}
+	if err := c.Fields.Validate(); err != nil {
+		return err
 	}
 	_, err = ingest.TLSConfig(c.CA)
 	return err
@@ -106,7 +105,9 @@ func (c Config) Validate() error {
 // Secrets lists the values that must never be shown. Any long value in the
 // URL's query might be one.
 func (c Config) Secrets() []string {
-	return c.secrets(func(name, value string) bool { return len(value) >= minSecret || credentialName.MatchString(name) })
+	return c.secrets(func(name, value string) bool {
+		return len(value) >= decode.MinSecret || credentialName.MatchString(name)
+	})
 }
 
 // credentials lists the secrets to remove from frames. The rest of the query
@@ -122,16 +123,11 @@ func (c Config) secrets(inQuery func(name, value string) bool) []string {
 	if u, err := url.Parse(c.URL); err == nil { // Validate reports a bad URL
 		if u.User != nil {
 			password, _ := u.User.Password()
-			secrets = append(secrets, cmp.Or(password, u.User.Username()), basicAuth(u.User)) // a lone name is a token
+			secrets = append(secrets, cmp.Or(password, u.User.Username()), transport.BasicAuth(u.User)) // a lone name is a token
 		}
 		for name, values := range u.Query() {
 			secrets = append(secrets, slices.DeleteFunc(values, func(v string) bool { return !inQuery(name, v) })...)
 		}
 	}
 	return slices.DeleteFunc(secrets, func(s string) bool { return s == "" })
-}
-
-func basicAuth(user *url.Userinfo) string {
-	password, _ := user.Password()
-	return base64.StdEncoding.EncodeToString([]byte(user.Username() + ":" + password))
 }

@@ -35,12 +35,12 @@ func TestDiagnose(t *testing.T) {
 		events       int
 		levels, says string
 	}{
-		"sound":       {events: 20, levels: "ok ok ok", says: "search.match"},
-		"quiet":       {levels: "ok ok warn", says: "untried"},
+		"sound":       {events: 20, levels: "ok ok", says: "20 of 20"},
+		"quiet":       {levels: "ok warn", says: "untried"},
 		"wrong token": {config: Config{Token: tokenCore + "x"}, levels: "fail", says: "401"},
 		"busy":        {faults: xtest.Faults{Refuse: 429}, levels: "warn", says: "one socket"},
-		"wrong sid":   {config: Config{Fields: Fields{SID: "cursor"}}, events: 20, levels: "ok ok fail", says: "fields.sid (cursor)"},
-		"wrong text":  {config: Config{Fields: Fields{Text: "body"}}, events: 20, levels: "ok ok warn", says: "fields.text (body)"},
+		"wrong sid":   {config: Config{Fields: Fields{SID: "cursor"}}, events: 20, levels: "ok fail", says: "fields.sid (cursor)"},
+		"wrong text":  {config: Config{Fields: Fields{Text: "body"}}, events: 20, levels: "ok warn", says: "fields.text (body)"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
@@ -79,7 +79,7 @@ func TestRealSocketOverTLS(t *testing.T) {
 	defer cancel()
 
 	for _, c := range []struct{ path, ca, levels, says string }{
-		{"/v1/stream", ca, "ok warn ok", "HTTP 307"},
+		{"/v1/stream", ca, "ok ok", "connected to"},
 		{"/moved", ca, "fail", "redirects are not followed"},
 		{"/v1/stream", "", "fail", "certificate"},
 	} {

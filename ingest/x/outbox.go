@@ -16,28 +16,30 @@ const (
 )
 
 // An outbox is the group commit: it appends one batch while the next is being
-// filled, so that neither the broker nor the normaliser waits for the other.
+// filled, so that neither the broker nor the decoder waits for the other.
 type outbox struct {
-	log             ingest.Log
-	filling, flying recordBatch
-	// landed has the outcome of the batch in flight. It is nil if there is none.
-	landed <-chan error
-	// err is the log's first failure.
+	log               ingest.Log
+	filling, inFlight recordBatch
+	// result receives the outcome of the batch in flight. It is nil if there is none.
+	result <-chan error
+	// err is the log's first failure. After it, records are thrown away.
 	err error
 }
 
 type recordBatch struct {
 	records []ingest.Record
-	bodies  []byte
-	size    int
+	// bodies is the memory behind the events' records.
+	bodies []byte
+	size   int
 }
 
 func (o *outbox) add(r ingest.Record) {
 	o.filling.records = append(o.filling.records, r)
 	o.filling.size += len(r.Body)
-	if r.Attachment != nil { // it points into the frame
+	switch {
+	case r.Attachment != nil: // it points into the frame, which is about to be reused
 		o.flush()
-	} else if len(o.filling.records) == maxAppendRecords || o.filling.size >= maxAppendBytes {
+	case len(o.filling.records) == maxAppendRecords || o.filling.size >= maxAppendBytes:
 		o.wait()
 		o.send()
 	}
@@ -45,7 +47,7 @@ func (o *outbox) add(r ingest.Record) {
 
 func (o *outbox) addEvent(e *schema.XEvent) {
 	b := &o.filling
-	if b.bodies == nil { // growing it in steps would leave each step behind, held by its records
+	if b.bodies == nil { // if it grew in steps, the records would keep each step alive
 		b.bodies = make([]byte, 0, maxAppendBytes+maxAppendBytes/16)
 	}
 	start := len(b.bodies)
@@ -53,46 +55,57 @@ func (o *outbox) addEvent(e *schema.XEvent) {
 	o.add(ingest.Record{Type: e.Type, ID: e.ID, Body: b.bodies[start:], Time: e.Time})
 }
 
-// send starts to append all that is waiting, unless a batch is in flight.
-func (o *outbox) send() {
-	if o.landed != nil || len(o.filling.records) == 0 {
-		return
-	}
-	o.filling, o.flying = o.flying, o.filling
-	switch records := o.flying.records; {
-	case o.err != nil:
-		o.land(o.err)
-	case o.flying.size <= smallAppend:
-		o.land(o.log.Append(records, nil))
-	default:
-		o.landed = o.launch(records)
+// save stores all that was added, and then the checkpoint.
+func (o *outbox) save(c ingest.Checkpoint) {
+	o.flush()
+	if o.err == nil {
+		o.err = o.log.Save(c)
 	}
 }
 
-// launch appends in the background, and returns once the records have left. To
-// fill the next batch any sooner would take the CPU from a broker that waits for this one.
-func (o *outbox) launch(records []ingest.Record) <-chan error {
-	landed, left := make(chan error, 1), make(chan struct{})
+// send starts to append all that is waiting, unless a batch is in flight.
+func (o *outbox) send() {
+	if o.result != nil || len(o.filling.records) == 0 {
+		return
+	}
+	o.filling, o.inFlight = o.inFlight, o.filling
+	records := o.inFlight.records
+	switch {
+	case o.err != nil:
+		o.finish(o.err)
+	case o.inFlight.size <= smallAppend:
+		o.finish(o.log.Append(records, nil))
+	default:
+		o.result = o.appendInBackground(records)
+	}
+}
+
+// appendInBackground returns once the records have left. To fill the next batch
+// any sooner would take the CPU from a broker that is waiting for this one.
+func (o *outbox) appendInBackground(records []ingest.Record) <-chan error {
+	result := make(chan error, 1)
+	left := make(chan struct{})
 	sent := sync.OnceFunc(func() { close(left) })
 	go func() {
 		defer sent()
-		landed <- ingest.Contain(func() error { return o.log.Append(records, sent) })
+		result <- ingest.Contain(func() error { return o.log.Append(records, sent) })
 	}()
 	<-left
-	return landed
+	return result
 }
 
-// land takes the outcome of the batch in flight.
-func (o *outbox) land(err error) {
-	clear(o.flying.records)
-	o.flying = recordBatch{records: o.flying.records[:0], bodies: o.flying.bodies[:0]}
-	o.landed, o.err = nil, err
+// finish takes the outcome of the batch in flight.
+func (o *outbox) finish(err error) {
+	clear(o.inFlight.records)
+	o.inFlight = recordBatch{records: o.inFlight.records[:0], bodies: o.inFlight.bodies[:0]}
+	o.result = nil
+	o.err = err
 }
 
 // wait returns when no batch is in flight.
 func (o *outbox) wait() {
-	if o.landed != nil {
-		o.land(<-o.landed)
+	if o.result != nil {
+		o.finish(<-o.result)
 	}
 }
 

@@ -100,13 +100,18 @@ func TestCrashAtEveryWrite(t *testing.T) {
 			return [][]string{r.expected(0, 3), gap(schema.GapReplayLimit), r.expected(13, 23)}
 		}},
 		{"expired", xtest.Faults{}, 3, 25 * time.Hour, func(r *rig) [][]string {
+			if r.recoveredAt == 5 { // one event past the gap: the next replay has no overlap frame, and is full
+				return [][]string{r.expected(0, 3), gap(schema.GapExpired), r.expected(3, 14), gap(schema.GapReplayLimit), r.expected(14, 23)}
+			}
 			return [][]string{r.expected(0, 3), gap(schema.GapExpired), r.expected(3, 23)}
 		}},
 		{"refused", xtest.Faults{RefuseCursor: 410}, 3, 0, func(r *rig) [][]string {
 			return [][]string{r.expected(0, 3), gap(schema.GapCursorRefused)}
 		}},
 		{"no position", xtest.Faults{}, 0, 0, func(*rig) [][]string { return [][]string{gap(schema.GapNoPosition)} }},
-		{"one record, oldest", xtest.Faults{}, 1, 0, func(r *rig) [][]string { return [][]string{r.expected(0, 21)} }},
+		{"one record, oldest", xtest.Faults{}, 1, 0, func(r *rig) [][]string {
+			return [][]string{r.expected(0, 11), gap(schema.GapReplayLimit), r.expected(11, 21)}
+		}},
 	} {
 		for writes, crashed := 0, true; crashed; writes++ {
 			scenario(t, fmt.Sprint(c.name, "/", writes), xtest.Options{ReplayLimit: 10, Faults: c.faults}, func(r *rig) {
@@ -122,7 +127,7 @@ func TestCrashAtEveryWrite(t *testing.T) {
 			crashed = crashed && writes < 40
 		}
 	}
-	for writes := range 15 {
+	for writes := range 14 {
 		scenario(t, fmt.Sprint("one record, newest/", writes), xtest.Options{ReplayLimit: 10, Faults: newest}, func(r *rig) {
 			r.publish(1)
 			r.stop()

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/feedgate/feedgate/ingest/x/internal/resume"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -297,14 +298,14 @@ func TestCursorRefused(t *testing.T) {
 			r.outage(0)
 			r.publish(2)
 			r.wantStored(r.expected(0, 3), gap(schema.GapCursorRefused), r.expected(8, 10))
-			r.want(r.feed.Stats().CursorRefused == maxRefusals, "want %d refusals", maxRefusals)
+			r.want(r.feed.Stats().CursorRefused == resume.MaxRefusals, "want %d refusals", resume.MaxRefusals)
 		})
 	}
 	scenario(t, "every dial is refused, so the cursor is kept", xtest.Options{}, func(r *rig) {
 		r.publish(3)
 		r.feed.SetFaults(xtest.Faults{Refuse: http.StatusBadRequest})
 		r.outage(5)
-		r.want(r.feed.Stats().Refused > 2*maxRefusals, "too few refusals")
+		r.want(r.feed.Stats().Refused > 2*resume.MaxRefusals, "too few refusals")
 		r.feed.SetFaults(xtest.Faults{})
 		r.outage(0)
 		r.wantAll()
@@ -312,7 +313,7 @@ func TestCursorRefused(t *testing.T) {
 }
 
 func TestCursorOutlastsAFeedThatRefusesEveryDial(t *testing.T) {
-	for refused := maxRefusals + 1; refused <= 2*(maxRefusals+1); refused++ {
+	for refused := resume.MaxRefusals + 1; refused <= 2*(resume.MaxRefusals+1); refused++ {
 		scenario(t, fmt.Sprint(refused, " refused"), xtest.Options{}, func(r *rig) {
 			r.publish(3)
 			r.feed.SetFaults(xtest.Faults{Refuse: http.StatusBadRequest})
@@ -352,17 +353,18 @@ func TestSeek(t *testing.T) {
 			r.stop()
 			r.publish(57)
 			seek(r, 19)
-			r.wantStored(r.expected(0, 3), r.expected(20, 60))
+			full := 30 - opts.Faults.Repeats // where the unverified replay reaches the limit
+			r.wantStored(r.expected(0, 3), r.expected(20, full), gap(schema.GapReplayLimit), r.expected(full, 60))
 		})
 		scenario(t, name+"/back", opts, func(r *rig) {
 			r.publish(50)
 			r.stop()
 			r.publish(5)
 			seek(r, 4)
-			r.wantAll()
+			r.wantStored(r.expected(0, 50), gap(schema.GapReplayLimit), r.expected(50, 55))
 		})
 		opts.Faults.Replay = xtest.Newest
-		scenario(t, name+"/newest first is announced in hindsight", opts, func(r *rig) {
+		scenario(t, name+"/newest first", opts, func(r *rig) {
 			r.stop()
 			r.publish(60)
 			seek(r, 19)
@@ -408,7 +410,7 @@ func TestRedialsStop(t *testing.T) {
 			r.stop()
 			r.start()
 			if r.pass(2 * time.Second); opts.NoTimes {
-				r.pass(longPause)
+				r.pass(resume.LongPause)
 			}
 			settled(r, 20)
 		})
@@ -418,7 +420,7 @@ func TestRedialsStop(t *testing.T) {
 		scenario(t, "too busy to pause/"+name, opts, func(r *rig) {
 			r.publish(3)
 			r.feed.Drop()
-			r.flow(20, paceTime+10*time.Second)
+			r.flow(20, resume.PaceTime+10*time.Second)
 			r.want(r.feed.Stats().Dials > 10, "the limit was passed with no proof")
 			settled(r, 20)
 		})

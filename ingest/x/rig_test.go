@@ -44,6 +44,8 @@ type rig struct {
 	cancel  context.CancelFunc
 	running sync.WaitGroup
 	crashes int
+	// recoveredAt is how many records the stream had at the last crash.
+	recoveredAt int
 }
 
 // scenario runs test in a bubble, with the source connected.
@@ -94,6 +96,7 @@ func (r *rig) start() {
 			}
 			if err := r.source.Run(ctx, log); errors.Is(err, ingesttest.ErrCrash) {
 				r.crashes++
+				r.recoveredAt = r.stream.Len()
 			} else if err != nil {
 				panic(err)
 			}

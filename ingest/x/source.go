@@ -1,20 +1,23 @@
-// Package x reads an X monitoring feed: a WebSocket whose events can be
+// Package x reads an X monitoring feed: a stream of JSON frames that can be
 // replayed from a cursor, up to a limit.
 //
-// A frame goes from socket.go through queue.go to session.go, which has
-// normalise.go turn it into a record. outbox.go appends all that is waiting at once.
-// replay.go decides where to dial from and when to dial again, and anchor.go
-// whether a replay follows on from the position or leaves a gap.
-// state.go is what survives a crash.
+// The loop in run.go joins three packages. internal/transport gets frames off the
+// network, internal/decode turns them into events, and internal/resume decides
+// which to store, when to dial again and when there is a gap. outbox.go appends
+// the records in batches.
 package x
 
 import (
 	"context"
 	"fmt"
 	"net"
+	"net/url"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/x/internal/decode"
+	"github.com/feedgate/feedgate/ingest/x/internal/resume"
+	"github.com/feedgate/feedgate/ingest/x/internal/transport"
 )
 
 // Source reads one feed. It is an [ingest.Source].
@@ -25,8 +28,9 @@ type Source struct {
 
 	config   Config
 	monitor  *ingest.Monitor
-	endpoint endpoint
-	scrubber *scrubber
+	dialer   *transport.Dialer
+	scrubber *decode.Scrubber
+	resume   resume.Options
 }
 
 // New checks the config. It dials nothing.
@@ -35,48 +39,72 @@ func New(c Config, m *ingest.Monitor) (*Source, error) {
 		return nil, err
 	}
 	c = c.withDefaults()
-	endpoint, err := newEndpoint(c)
+	tlsConfig, err := ingest.TLSConfig(c.CA)
+	if err != nil {
+		return nil, err
+	}
+	s := &Source{
+		DialContext: new(net.Dialer).DialContext,
+		config:      c,
+		monitor:     m,
+		scrubber:    decode.NewScrubber(c.credentials()...),
+		resume:      resume.Options{ReplayLimit: c.ReplayLimit, Retention: c.Retention},
+	}
+	s.dialer, err = transport.NewDialer(transport.Options{
+		URL:          c.URL,
+		Token:        c.Token,
+		TokenHeader:  c.TokenHeader,
+		TokenQuery:   c.TokenQuery,
+		UserAgent:    c.UserAgent,
+		TLS:          tlsConfig,
+		IdleTimeout:  c.IdleTimeout,
+		PingInterval: min(c.IdleTimeout/3, s.resume.Interval(5*time.Second)),
+		Secrets:      c.Secrets(),
+		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
+			return s.DialContext(ctx, network, addr)
+		},
+	})
 	if err != nil {
 		return nil, err
 	}
 	m.Expect("x.tweet.create", "x.tweet.quote", "x.search.match", "x.profile.screen_name", "x.profile.name")
-	return &Source{
-		DialContext: new(net.Dialer).DialContext,
-		config:      c, monitor: m, endpoint: endpoint, scrubber: newScrubber(c),
-	}, nil
+	return s, nil
 }
 
 // Run stores the feed's events until ctx ends or log fails.
 func (s *Source) Run(ctx context.Context, log ingest.Log) error {
-	state := newState(s.config)
-	if err := log.Recover(state); err != nil {
+	memory := resume.NewMemory(s.resume)
+	if err := log.Recover(memory); err != nil {
 		return err
 	}
-	return newSession(s, log, state).run(ctx)
+	return newRun(s, log, memory).loop(ctx)
 }
 
 // Seek resumes after the event whose sid is position. Events that the source
 // still remembers are not stored again.
 func (s *Source) Seek(log ingest.Log, position string) error {
-	if position == "" || len(position) > MaxSID {
+	if position == "" || len(position) > decode.MaxSID {
 		return fmt.Errorf("move to a position of %d bytes: give an event's sid, as in a record's data.position", len(position))
 	}
-	state := newState(s.config)
-	if err := log.Recover(state); err != nil {
+	memory := resume.NewMemory(s.resume)
+	if err := log.Recover(memory); err != nil {
 		return err
 	}
-	state.seek(position, time.Now())
-	return state.save(log)
+	memory.Seek(position, time.Now())
+	return log.Save(memory.Checkpoint())
 }
 
-// Capture passes each live frame to emit, which must not keep it, until ctx
-// ends or either side fails. Credentials are hidden, and a frame past
-// [MaxFrame] is cut short.
-func (s *Source) Capture(ctx context.Context, emit func(frame []byte) error) error {
-	sock, err := s.dial(ctx, "")
-	if err != nil {
-		return err
-	}
-	defer sock.close()
-	return sock.each(ctx, func(f frame) error { return emit(s.scrubber.all(f.data)) })
+func (s *Source) dial(ctx context.Context, query url.Values) (*transport.Conn, error) {
+	s.monitor.Request()
+	return s.dialer.Dial(ctx, query)
+}
+
+func (s *Source) newDecoder(maxRecord int) *decode.Decoder {
+	return decode.New(decode.Options{
+		Source: s.monitor.Origin.String(), Fields: s.config.Fields, MaxRecord: maxRecord, Scrubber: s.scrubber,
+	})
+}
+
+func decodable(f transport.Frame) decode.Frame {
+	return decode.Frame{Data: f.Data, Dropped: f.Dropped, Received: f.Received}
 }

@@ -2,8 +2,8 @@
 // WebSocket, with the provider's replay limit and switchable faults. The feed's
 // own log is the expected answer of a test.
 //
-// A [Feed] is an http.Handler. It serves /v1/meta/event-types, and the socket
-// on every other path. It also works over net.Pipe, under testing/synctest.
+// A [Feed] is an http.Handler. It serves the socket on every path, and also
+// works over net.Pipe, under testing/synctest.
 package xtest
 
 import (

@@ -13,10 +13,6 @@ import (
 
 // ServeHTTP answers a dial, and returns when its socket has ended.
 func (f *Feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if strings.HasSuffix(r.URL.Path, "/v1/meta/event-types") {
-		f.serveEventTypes(w, r)
-		return
-	}
 	s, status := f.admit(r)
 	if s == nil && status != websocket.ClosePolicyViolation {
 		f.refuse(w, r, status)
@@ -39,16 +35,6 @@ func (f *Feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	s.serve(conn)
-}
-
-func (f *Feed) serveEventTypes(w http.ResponseWriter, r *http.Request) {
-	if !f.authorized(r) {
-		f.refuse(w, r, http.StatusUnauthorized)
-		return
-	}
-	// The provider does not document this reply's shape.
-	w.Header().Set("Content-Type", "application/json")
-	fmt.Fprintf(w, `{"types":["%s"],"two_phase":["tweet.create","tweet.quote"]}`, strings.Join(kinds[:], `","`))
 }
 
 func (f *Feed) credential(r *http.Request) string {

@@ -1,4 +1,4 @@
-package x
+package resume
 
 import (
 	"encoding/binary"
@@ -12,25 +12,25 @@ import (
 
 const (
 	chunks = 32
-	// minRecent leaves a late update time to find its create, whatever the replay limit.
-	minRecent    = 16_000
+	// MinRecent is the least number of frames to remember, so that a late update finds its create.
+	MinRecent    = 16_000
 	keySize      = 8
 	keysPerFrame = 2
 )
 
-// frameKey stands for one frame: a record id at one position.
+// frameKey identifies a record id at one position. Keys are in checkpoints, so they may never change.
 func frameKey(id, sid string) uint64 {
 	return xxhash.Sum64String(id)*0x9e3779b97f4a7c15 + xxhash.Sum64String(sid)
 }
 
-// subjectKey stands for an event's id, whatever its frames.
+// subjectKey identifies an event, whichever of its frames was seen.
 func subjectKey(id string) uint64 { return xxhash.Sum64String(id) }
 
-// recent is a set of the newest keys, in a ring of chunks. Each chunk is one
+// recentKeys is a set of the newest keys, in a ring of chunks. Each chunk is one
 // part of the checkpoint, so a save writes only those that changed.
-type recent struct {
+type recentKeys struct {
 	ring       [chunks][]byte
-	head       uint8
+	newest     uint8
 	chunkBytes int
 	changed    [chunks]bool
 	// chunkOf names the newest chunk with each key. It is one flat table, where a
@@ -38,33 +38,33 @@ type recent struct {
 	chunkOf *intmap.Map[uint64, uint8]
 }
 
-// newRecent remembers at least this many frames.
-func newRecent(frames int) *recent {
-	perChunk := min(max(frames, minRecent)/(chunks-1)+1, ingest.MaxPart/keySize/keysPerFrame)
-	return &recent{chunkBytes: perChunk * keysPerFrame * keySize, chunkOf: intmap.New[uint64, uint8](1024)}
+// newRecentKeys remembers at least this many frames.
+func newRecentKeys(frames int) *recentKeys {
+	perChunk := min(max(frames, MinRecent)/(chunks-1)+1, ingest.MaxPart/keySize/keysPerFrame)
+	return &recentKeys{chunkBytes: perChunk * keysPerFrame * keySize, chunkOf: intmap.New[uint64, uint8](1024)}
 }
 
-func (r *recent) has(key uint64) bool { return r.chunkOf.Has(key) }
+func (r *recentKeys) has(key uint64) bool { return r.chunkOf.Has(key) }
 
 // add makes key the newest, also if it is there already.
-func (r *recent) add(key uint64) {
-	if len(r.ring[r.head]) >= r.chunkBytes {
-		r.head = (r.head + 1) % chunks
-		for b := r.ring[r.head]; len(b) > 0; b = b[keySize:] {
+func (r *recentKeys) add(key uint64) {
+	if len(r.ring[r.newest]) >= r.chunkBytes {
+		r.newest = (r.newest + 1) % chunks
+		for b := r.ring[r.newest]; len(b) > 0; b = b[keySize:] {
 			old := binary.LittleEndian.Uint64(b)
-			if chunk, _ := r.chunkOf.Get(old); chunk == r.head {
+			if chunk, _ := r.chunkOf.Get(old); chunk == r.newest {
 				r.chunkOf.Del(old)
 			}
 		}
-		r.ring[r.head] = r.ring[r.head][:0]
+		r.ring[r.newest] = r.ring[r.newest][:0]
 	}
-	r.ring[r.head] = binary.LittleEndian.AppendUint64(r.ring[r.head], key)
-	r.chunkOf.Put(key, r.head)
-	r.changed[r.head] = true
+	r.ring[r.newest] = binary.LittleEndian.AppendUint64(r.ring[r.newest], key)
+	r.chunkOf.Put(key, r.newest)
+	r.changed[r.newest] = true
 }
 
 // takeChanges returns copies of the chunks that changed since the last call.
-func (r *recent) takeChanges() map[int64][]byte {
+func (r *recentKeys) takeChanges() map[int64][]byte {
 	parts := map[int64][]byte{}
 	for i, changed := range r.changed {
 		if changed {
@@ -75,10 +75,10 @@ func (r *recent) takeChanges() map[int64][]byte {
 	return parts
 }
 
-func (r *recent) load(parts map[int64][]byte, head uint8) error {
-	r.head = head % chunks
+func (r *recentKeys) load(parts map[int64][]byte, newest uint8) error {
+	r.newest = newest % chunks
 	for age := range uint8(chunks) { // oldest first
-		i := (r.head + 1 + age) % chunks
+		i := (r.newest + 1 + age) % chunks
 		part := parts[int64(i)]
 		if len(part)%keySize != 0 {
 			return fmt.Errorf("part %d has %d bytes, which is no whole number of keys", i, len(part))

@@ -1,8 +1,8 @@
-package x
+package transport
 
 import "sync"
 
-// The queue holds one batch while the one before it is being normalised.
+// The queue holds one batch while the one before it is being decoded.
 const (
 	maxBatchFrames = 500
 	maxBatchBytes  = 256 << 10
@@ -10,7 +10,7 @@ const (
 	bigFrame = 1 << 20
 )
 
-// A queue carries frames from a socket's reader to one consumer, which takes
+// A queue carries frames from a connection's reader to one consumer, which takes
 // all that are waiting at once. A full queue blocks the reader.
 type queue struct {
 	// ready has a value when take has something to return.
@@ -24,7 +24,7 @@ type queue struct {
 }
 
 type batch struct {
-	frames []frame
+	frames []Frame
 	bytes  []byte
 	big    bool
 }
@@ -36,7 +36,7 @@ func newQueue() *queue {
 }
 
 // push adds a frame. The caller may reuse its data afterwards.
-func (q *queue) push(f frame) {
+func (q *queue) push(f Frame) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	b := &q.filling
@@ -46,11 +46,13 @@ func (q *queue) push(f frame) {
 	if q.discarding {
 		return
 	}
-	if b.big = len(f.data) > bigFrame; !b.big {
-		b.bytes = append(b.bytes, f.data...)
-		f.data = b.bytes[len(b.bytes)-len(f.data):]
+	b.big = len(f.Data) > bigFrame
+	if !b.big {
+		b.bytes = append(b.bytes, f.Data...)
+		f.Data = b.bytes[len(b.bytes)-len(f.Data):]
 	}
-	if b.frames = append(b.frames, f); len(b.frames) == 1 {
+	b.frames = append(b.frames, f)
+	if len(b.frames) == 1 {
 		q.signal()
 	}
 	for !q.discarding && (b.big || q.taken.big) {
@@ -75,7 +77,7 @@ func (q *queue) signal() {
 
 // take returns the waiting frames, which are valid until release, and an error
 // if they are the last.
-func (q *queue) take() ([]frame, error) {
+func (q *queue) take() ([]Frame, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.filling, q.taken = q.taken, q.filling

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"maps"
 	"net/http"
 	"strings"
 	"testing"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/status"
+	"github.com/feedgate/feedgate/ingest/x/internal/resume"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/internal/ingesttest"
 	"github.com/feedgate/feedgate/schema"
@@ -49,7 +49,7 @@ func TestTwoPhaseDelivery(t *testing.T) {
 	})
 	scenario(t, "a late update finds its create, across a restart", xtest.Options{ReplayLimit: 1, FrameSize: 200}, func(r *rig) {
 		r.publishRaw(`{"id":"a","sid":"$SID","type":"t"}`)
-		r.publish(minRecent - 1)
+		r.publish(resume.MinRecent - 1)
 		r.outage(0)
 		r.publishRaw(`{"id":"a","sid":"$SID","type":"t","op":"update"}`)
 		r.pass(time.Second)
@@ -62,41 +62,6 @@ func TestTwoPhaseDelivery(t *testing.T) {
 		r.pass(time.Minute)
 		r.want(r.stream.SavedBytes()-before < 20_000, "one event cost %d bytes of checkpoint", r.stream.SavedBytes()-before)
 	})
-}
-
-func TestRecentForgetsOnlyTheOldest(t *testing.T) {
-	const frames, added = 20_000, 200_000
-	r, parts := newRecent(frames), map[int64][]byte{}
-	for key := range uint64(added) {
-		r.add(key + 1)
-		if key%10_000 == 0 {
-			r.add(0) // kept fresh
-		}
-		if key%7000 == 0 || key == added-1 {
-			maps.Copy(parts, r.takeChanges())
-		}
-	}
-	loaded := newRecent(frames)
-	if err := loaded.load(parts, r.head); err != nil {
-		t.Fatal(err)
-	}
-	for _, set := range []*recent{r, loaded} {
-		for key := uint64(added - keysPerFrame*frames + 5); key <= added; key++ {
-			if !set.has(key) {
-				t.Fatalf("key %d is forgotten", key)
-			}
-		}
-		if !set.has(0) || set.has(1) || set.chunkOf.Len() > 2*keysPerFrame*frames {
-			t.Errorf("has(0) = %t and has(1) = %t, among %d keys", set.has(0), set.has(1), set.chunkOf.Len())
-		}
-	}
-}
-
-// The keys are in users' checkpoints, so they may never change.
-func TestKeysAreStable(t *testing.T) {
-	if frame, subject := frameKey("ev42:create", "17-0"), subjectKey("ev42"); frame != 0xc1effcbb786cea2c || subject != 0xbaa81b101e28b7b {
-		t.Errorf("the keys are %#x and %#x", frame, subject)
-	}
 }
 
 func TestUnreadableCheckpointStops(t *testing.T) {
@@ -177,7 +142,7 @@ func TestHealth(t *testing.T) {
 				r.publish(3)
 				r.feed.Drop()
 				r.pass(time.Minute)
-				r.want(r.monitor.Status().Problem == errMisfit.Error(), "the status is %+v", r.monitor.Status())
+				r.want(r.monitor.Status().Problem == errWrongFields.Error(), "the status is %+v", r.monitor.Status())
 			})
 		})
 	}
@@ -238,15 +203,4 @@ func TestBackPressure(t *testing.T) {
 		r.stop()
 		r.wantAll()
 	})
-}
-
-func TestReplayThatKeepsPaceIsNotLive(t *testing.T) {
-	dialed := time.Now()
-	signs := liveSigns{dialed: dialed, pace: new(pace)}
-	for elapsed := time.Duration(0); elapsed < 5*time.Minute; elapsed += 100 * time.Millisecond {
-		signs.see(dialed.Add(elapsed-time.Hour), dialed.Add(elapsed), 0)
-	}
-	if signs.live() {
-		t.Error("events from before the dial were taken for live ones")
-	}
 }

@@ -1,0 +1,21 @@
+// Package resume decides where to dial a feed from, when to dial again, and
+// when events are missing. It has no clock, socket or goroutine: the caller
+// tells a [Machine] what happened, and carries out the actions that it returns.
+//
+// # The problem
+//
+// Given a cursor, the provider replays the frames after it and then sends live
+// ones. A replay has a limit. If the backlog is longer, the provider may send its
+// oldest frames or its newest, and it marks neither the cut nor the replay's end.
+// Positions (sids) are opaque, so they cannot be compared or counted.
+//
+// # The two checks
+//
+// The start of a replay is checked by overlap. The machine dials from the frame
+// before its position, so the frame at the position, the overlap frame, should
+// come again. If new frames come without it, some are missing: that is a gap.
+//
+// The end of a replay is checked by counting. Once a connection has brought as
+// many frames as the limit, the next could follow a silent jump to live. So the
+// machine dials again, unless it has proof that the replay was already over.
+package resume

@@ -1,0 +1,56 @@
+package resume
+
+import (
+	"slices"
+	"time"
+)
+
+// Unknown frames wait this long, and up to this many, for the overlap frame. In
+// a sound replay it comes first, and nothing waits.
+const (
+	holdTime     = 250 * time.Millisecond
+	maxHeldItems = 2000
+	maxHeldBytes = 2 << 20
+)
+
+// heldItems are the items that arrived ahead of the overlap frame.
+type heldItems struct {
+	arrivals []arrival
+	bytes    int
+	// firstNew is the first item that would move the position and become a record.
+	firstNew *arrival
+}
+
+func (h *heldItems) empty() bool { return len(h.arrivals) == 0 }
+
+func (h *heldItems) overflows() bool { return len(h.arrivals) > maxHeldItems || h.bytes > maxHeldBytes }
+
+func (h *heldItems) add(a arrival, isNew bool) {
+	a.item = a.item.Clone()
+	h.arrivals = append(h.arrivals, a)
+	h.bytes += a.item.Size()
+	if isNew && h.firstNew == nil {
+		h.firstNew = &a
+	}
+}
+
+// take empties h.
+func (h *heldItems) take() []arrival {
+	arrivals := h.arrivals
+	*h = heldItems{}
+	return arrivals
+}
+
+// followOverlap reports whether the held items lie after the overlap frame in the
+// log, although they arrived first. A provider may repeat a frame at any time.
+func (h *heldItems) followOverlap(overlapTime time.Time, previousSID string) bool {
+	if h.firstNew == nil {
+		return false
+	}
+	// A run of frames from before the overlap frame must include the one just before it.
+	isPrevious := func(a arrival) bool { return a.item.SID() == previousSID }
+	if previousSID != "" && !slices.ContainsFunc(h.arrivals, isPrevious) {
+		return true
+	}
+	return !overlapTime.IsZero() && h.firstNew.item.Event.Time.After(overlapTime)
+}

@@ -1,0 +1,197 @@
+package x
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"net/url"
+	"time"
+
+	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/x/internal/decode"
+	"github.com/feedgate/feedgate/ingest/x/internal/resume"
+	"github.com/feedgate/feedgate/ingest/x/internal/transport"
+	"github.com/feedgate/feedgate/internal/retry"
+)
+
+// quietSave is how often a quiet feed saves that it is still in contact.
+const quietSave = 10 * time.Minute
+
+// errRedial ends a connection that the machine wants replaced. It is no failure.
+var errRedial = errors.New("dial again")
+
+// A run is one call of [Source.Run]: from a recovery, through any number of
+// connections. It does the I/O, and leaves the decisions to its machine.
+type run struct {
+	source  *Source
+	monitor *ingest.Monitor
+	limits  ingest.Limits
+	decoder *decode.Decoder
+	memory  *resume.Memory
+	machine *resume.Machine
+	outbox  outbox
+	health  *health
+	// saves spans connections, since one can end sooner than it ticks.
+	saves <-chan time.Time
+	// timer is the one that the machine asked for, or nil.
+	timer <-chan time.Time
+}
+
+func newRun(s *Source, log ingest.Log, memory *resume.Memory) *run {
+	return &run{
+		source:  s,
+		monitor: s.monitor,
+		limits:  log.Limits(),
+		decoder: s.newDecoder(log.Limits().MaxRecord),
+		memory:  memory,
+		machine: resume.New(s.resume, memory),
+		outbox:  outbox{log: log},
+		health:  newHealth(s.monitor),
+		saves:   time.Tick(s.resume.Interval(ingest.SaveInterval)),
+	}
+}
+
+// loop connects again and again, until ctx ends or the log fails.
+func (r *run) loop(ctx context.Context) error {
+	for {
+		end := r.connect(ctx)
+		failure := failureOf(end)
+		wait := r.machine.Disconnected(time.Now(), failure)
+		if errors.Is(end, errRedial) && r.outbox.err == nil && ctx.Err() == nil {
+			continue
+		}
+		r.saveIfChanged(time.Nanosecond)
+		if r.outbox.err != nil || ctx.Err() != nil {
+			return r.outbox.err
+		}
+		r.monitor.Down(end)
+		r.monitor.RateLimited(failure.RetryAfter)
+		if retry.Sleep(ctx, wait) != nil {
+			return nil
+		}
+	}
+}
+
+func failureOf(err error) resume.Failure {
+	if refusal, ok := errors.AsType[*transport.Refusal](err); ok {
+		return resume.Failure{Status: refusal.Status, RetryAfter: refusal.RetryAfter}
+	}
+	return resume.Failure{}
+}
+
+// connect dials, stores what the connection brings, and returns why it ended.
+func (r *run) connect(ctx context.Context) error {
+	query := url.Values{}
+	cursor := r.machine.Plan(time.Now())
+	if cursor != "" {
+		query.Set(cursorParam, cursor)
+	}
+	conn, err := r.source.dial(ctx, query)
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	defer r.outbox.flush() // the next dial may take long
+
+	r.timer = nil
+	r.health.report()
+	end := r.carryOut(r.machine.Connected(conn.Opened, conn.Skew))
+	for end == nil {
+		r.outbox.send()
+		if r.outbox.err != nil {
+			return r.outbox.err
+		}
+		select {
+		case err := <-r.outbox.result:
+			r.outbox.finish(err)
+		case <-conn.Ready():
+			end = r.takeFrames(conn)
+		case <-r.timer:
+			end = r.timeout(conn)
+		case <-r.saves:
+			r.saveIfChanged(r.source.resume.Interval(quietSave))
+		case <-ctx.Done():
+			return r.takeFrames(conn) // store what was read before the stop
+		}
+	}
+	return end
+}
+
+// takeFrames passes the waiting frames through the decoder and the machine. It
+// returns an error if the connection is over.
+func (r *run) takeFrames(conn *transport.Conn) error {
+	frames, end := conn.Take()
+	defer conn.Release()
+	if len(frames) > 0 {
+		r.monitor.Contact()
+	}
+	for _, f := range frames {
+		if err := r.carryOut(r.receive(f)); err != nil {
+			return err
+		}
+	}
+	if end == nil {
+		return nil
+	}
+	if err := r.carryOut(r.machine.Drained()); err != nil {
+		return err
+	}
+	return end
+}
+
+func (r *run) receive(f transport.Frame) []resume.Action {
+	if f.Pong {
+		return r.machine.Pong(f.Received, f.Idle)
+	}
+	items := r.decoder.Decode(decodable(f))
+	return r.machine.Receive(resume.Frame{Items: items, Received: f.Received, Idle: f.Idle})
+}
+
+func (r *run) timeout(conn *transport.Conn) error {
+	r.timer = nil
+	if err := r.takeFrames(conn); err != nil { // the awaited frame may be among them
+		return err
+	}
+	return r.carryOut(r.machine.Timeout())
+}
+
+// carryOut does what the machine decided. Its only error is errRedial.
+func (r *run) carryOut(actions []resume.Action) error {
+	for i := range actions {
+		action := &actions[i]
+		switch action.Kind {
+		case resume.Store:
+			r.store(action.Item)
+			r.health.see(action.Item)
+		case resume.Drop:
+			r.monitor.Duplicates(1)
+		case resume.Ignore:
+			r.monitor.ControlFrame()
+			r.health.see(action.Item)
+		case resume.Announce:
+			r.outbox.add(r.monitor.Origin.Gap("gap:"+rand.Text(), *action.Gap))
+		case resume.Save:
+			r.outbox.save(*action.Checkpoint)
+		case resume.SetTimer:
+			r.timer = time.After(action.Wait)
+		case resume.Redial:
+			return errRedial
+		}
+	}
+	return nil
+}
+
+func (r *run) store(item *decode.Item) {
+	if item.Class == decode.Rejected {
+		r.outbox.add(r.monitor.Origin.Rejected(item.Event.ID, item.Rejection, r.limits))
+	} else {
+		r.outbox.addEvent(&item.Event)
+	}
+}
+
+// saveIfChanged saves after any change, or after this much contact with no change.
+func (r *run) saveIfChanged(quiet time.Duration) {
+	if r.memory.Unsaved(quiet) {
+		r.outbox.save(r.memory.Checkpoint())
+	}
+}
