@@ -5,6 +5,7 @@ import (
 	"time"
 
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
 )
 
 func TestBackfillRequestCounts(t *testing.T) {
@@ -52,7 +53,7 @@ func TestBackfillSurvivesKillsBesideLivePosts(t *testing.T) {
 		}
 		last := map[bool]int64{}
 		for _, p := range r.posts() {
-			id, _ := parsePosition(p.Subject)
+			id, _ := api.ParseID(p.Subject)
 			if p.Data.Backfill != (id <= 1500) || id <= last[p.Data.Backfill] {
 				r.t.Fatalf("post %d with backfill %v follows %v", id, p.Data.Backfill, last)
 			}

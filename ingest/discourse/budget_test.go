@@ -8,6 +8,7 @@ import (
 	"time"
 
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/paging"
 	"github.com/feedgate/feedgate/ingest/status"
 )
 
@@ -21,8 +22,8 @@ func TestADayDrawsNo429(t *testing.T) {
 			// On this release a page may be small, which keeps the day quick.
 			play(t, sim.Options{Seed: 1, Release: sim.V32, History: 10, RateLimits: true}, config, func(r *rig) {
 				dice := rand.New(rand.NewPCG(1, 1))
-				if r.Skip(600 * pageStep); config.UserAPIKey != "" {
-					r.Skip(2400 * pageStep)
+				if r.Skip(600 * paging.Step); config.UserAPIKey != "" {
+					r.Skip(2400 * paging.Step)
 				}
 				signalled := r.Post()
 				r.start()
@@ -82,7 +83,7 @@ func TestARateWithinTheForumsLimitDrawsNo429(t *testing.T) {
 			play(t, sim.Options{Release: sim.V32, History: 1, RateLimits: true}, config, func(r *rig) {
 				r.start()
 				r.pass(time.Minute)
-				r.Skip(500 * pageStep) // the live scan spends the burst, and goes on
+				r.Skip(500 * paging.Step) // the live scan spends the burst, and goes on
 				r.Post()
 				r.pass(2 * time.Minute)
 				r.fired(sim.RateLimited, false)
@@ -166,22 +167,4 @@ func TestALongPauseIsKeptAndReported(t *testing.T) {
 		r.pass(time.Minute)
 		r.is(status.Running, "")
 	})
-}
-
-func TestAskedWait(t *testing.T) {
-	t.Parallel()
-	for _, c := range []struct {
-		header, body string
-		want         time.Duration
-	}{
-		{"", `{"extras":{"wait_seconds":0.25}}`, 250 * time.Millisecond},
-		{"5", `{"extras":{"wait_seconds":60}}`, time.Minute},
-		{"1e300", "slow down", 24 * time.Hour},
-		{"NaN", `{"extras":{"wait_seconds":-3}}`, 0},
-		{"Mon, 02 Jan 2006 15:04:05 GMT", "<html>", 0},
-	} {
-		if got := askedWait(http.Header{"Retry-After": {c.header}}, []byte(c.body)); got != c.want {
-			t.Errorf("askedWait(%q, %s) = %v, want %v", c.header, c.body, got, c.want)
-		}
-	}
 }

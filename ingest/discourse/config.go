@@ -4,16 +4,15 @@ import (
 	"context"
 	"encoding/base64"
 	"errors"
-	"math"
 	"net"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"time"
 	"unicode"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -62,21 +61,13 @@ func (b *Backfill) UnmarshalText(text []byte) error {
 	case "true", "false":
 		*b = Backfill{On: s == "true"}
 	default:
-		after, ok := parsePosition(s)
+		after, ok := api.ParseID(s)
 		if !ok {
 			return errors.New("write true for all history, false for none, or the post id to start after")
 		}
 		*b = Backfill{On: true, After: after}
 	}
 	return nil
-}
-
-// maxID leaves room to add to an id.
-const maxID = math.MaxInt64 - 1<<32
-
-func parsePosition(s string) (int64, bool) {
-	id, err := strconv.ParseInt(s, 10, 64)
-	return id, err == nil && id >= 0 && id <= maxID
 }
 
 // Categories chooses posts by category id. A subcategory has an id of its own.
@@ -102,7 +93,7 @@ func (c Config) Validate() error {
 		return ingest.BadKey("user_api_key", "api_key is set too: keep one of them")
 	case c.APIUsername != "" && c.APIKey == "":
 		return ingest.BadKey("api_username", "it needs an api_key: add one, or remove api_username")
-	case c.Backfill.After < 0 || c.Backfill.After > maxID:
+	case c.Backfill.After < 0 || c.Backfill.After > api.MaxID:
 		return ingest.BadKey("backfill", "%d is no post id: write true, false or the id to start after", c.Backfill.After)
 	case c.RequestsPerMinute != 0 && !(c.RequestsPerMinute >= 0.1 && c.RequestsPerMinute <= 1e12):
 		return ingest.BadKey("requests_per_minute", "%v is out of range: give 0.1 or more, or leave it out", c.RequestsPerMinute)
@@ -147,4 +138,6 @@ func (c Config) Secrets() []string {
 	return slices.DeleteFunc(secrets, func(s string) bool { return s == "" })
 }
 
-func (c Config) keyed() bool { return c.APIKey != "" || c.UserAPIKey != "" }
+func (c Config) credentials() api.Credentials {
+	return api.Credentials{APIKey: c.APIKey, APIUsername: c.APIUsername, UserAPIKey: c.UserAPIKey}
+}

@@ -6,22 +6,29 @@ import (
 	"github.com/feedgate/feedgate/ingest"
 )
 
-// health keeps one task's success from hiding another's failure.
+// health reports the source as up only while none of its loops is failing. It is
+// safe for concurrent use.
 type health struct {
 	monitor *ingest.Monitor
 	mu      sync.Mutex
 	failing map[string]bool
 }
 
-func (h *health) report(who string, err error) {
+func newHealth(m *ingest.Monitor) *health { return &health{monitor: m, failing: map[string]bool{}} }
+
+// fail reports a problem, which lasts until succeed is called with the same name.
+func (h *health) fail(name string, err error) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	if err != nil {
-		h.failing[who] = true
-		h.monitor.Down(err)
-		return
-	}
-	if delete(h.failing, who); len(h.failing) == 0 {
+	h.failing[name] = true
+	h.monitor.Down(err)
+}
+
+func (h *health) succeed(name string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	delete(h.failing, name)
+	if len(h.failing) == 0 {
 		h.monitor.Up()
 	} else {
 		h.monitor.Contact()

@@ -3,153 +3,233 @@ package discourse
 import (
 	"cmp"
 	"context"
+	"sync"
 	"time"
+
+	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/paging"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
 )
 
 const (
 	defaultPollInterval = 10 * time.Minute
 	// busDownInterval is the longest poll interval while the bus is down.
 	busDownInterval = time.Minute
-	// maxLookBack is how far below the position a post may commit and still be
+	// maxLateIDs is how far below the newest page a post may commit and still be
 	// found before the next sweep.
-	maxLookBack = 500
+	maxLateIDs = 500
 )
 
-// rechecks are the waits between scans while a bus message has no post to show
-// for it, as the message can be ahead of the database.
-var rechecks = [...]time.Duration{300 * time.Millisecond, 500 * time.Millisecond, 3 * time.Second, 20 * time.Second}
+// recheckWaits are the waits between scans while a bus message has no post to
+// show for it. Discourse may send the message before the post is committed.
+var recheckWaits = [...]time.Duration{300 * time.Millisecond, 500 * time.Millisecond, 3 * time.Second, 20 * time.Second}
 
-func (s *Source) pollInterval(busDown bool) time.Duration {
-	interval := cmp.Or(s.config.PollInterval, defaultPollInterval)
+func (c Config) pollInterval(busDown bool) time.Duration {
+	interval := cmp.Or(c.PollInterval, defaultPollInterval)
 	if busDown {
 		return min(interval, busDownInterval)
 	}
 	return interval
 }
 
-// follow scans for new posts whenever the bus or the timer says so.
-func (t task) follow(ctx context.Context) error {
-	timer := time.NewTimer(time.Second) // the bus normally answers first: subscribe, then scan
+// The liveScan reads the newest page whenever the bus or its timer says so.
+type liveScan struct {
+	config Config
+	reader *reader
+	// signals come from the bus.
+	signals chan signal
+	// secondLooks go to the loop of that name.
+	secondLooks chan secondLookRequest
+
+	settled     settledID
+	warnPastEnd sync.Once
+}
+
+func newLiveScan(s *Source, r *reader) *liveScan {
+	return &liveScan{config: s.config, reader: r, signals: make(chan signal), secondLooks: make(chan secondLookRequest, 1)}
+}
+
+func (l *liveScan) run(ctx context.Context) error {
+	// The bus normally answers before this timer, so no post falls between the
+	// first scan and the subscription.
+	timer := time.NewTimer(time.Second)
 	defer timer.Stop()
 	var (
-		bus           signal
-		owed, recheck int // messages without a post so far, and scans made for them
-		scanned       time.Time
-		settled       lookBack
+		busDown  bool
+		awaited  awaitedPosts
+		lastScan time.Time
 	)
 	for {
-		woken := scanned.IsZero()
+		signalled := lastScan.IsZero() // anything may have been signalled before the start
 		select {
-		case bus = <-t.signals:
-			if woken = true; bus.messages > 0 {
-				owed, recheck = owed+bus.messages, 0
-			}
+		case s := <-l.signals:
+			signalled = true
+			busDown = s.down
+			awaited.announce(s.messages)
 		case <-timer.C:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		interval := t.pollInterval(bus.down)
-		if !woken && owed > 0 {
-			if time.Since(scanned) < interval && !t.budget.spare() {
-				timer.Reset(time.Second)
+		interval := l.config.pollInterval(busDown)
+		if !signalled && awaited.any() {
+			if time.Since(lastScan) < interval && !l.reader.budget.HasSpare() {
+				timer.Reset(time.Second) // a recheck must not use up what the next signal needs
 				continue
 			}
-			recheck++
+			awaited.rechecks++
 		}
 
-		news, edge, err := t.scanNewest(ctx, woken, &settled)
+		newest, news, err := l.scan(ctx, signalled)
 		if err != nil {
 			return err
 		}
-		if woken || owed > 0 {
-			offer(t.unsaved, struct{}{}) // a restart must know what was spent
+		lastScan = time.Now()
+		if signalled || awaited.any() {
+			if err := l.reader.owner.saveSpending(ctx); err != nil {
+				return err
+			}
 		}
-		scanned = time.Now()
-		if !woken && (edge > settled.id+1 || edge == 0 && (bus.down || owed > 0)) {
-			offer(t.doubts, secondLook{settled.id, edge})
+		if !signalled {
+			l.askForSecondLook(newest, busDown || awaited.any())
 		}
-		if owed -= news; owed <= 0 || recheck == len(rechecks) {
-			owed, recheck = 0, 0
-		} else {
-			interval = min(interval, rechecks[recheck])
-		}
-		timer.Reset(interval)
+		awaited.found(news)
+		timer.Reset(awaited.nextScan(interval))
 	}
 }
 
-// lookBack trails the position by a minute or two. Ids commit out of order, so
-// one above it may still appear.
-type lookBack struct {
-	id, next int64
-	moved    time.Time
-}
-
-func (l *lookBack) follow(position int64) {
-	if l.moved.IsZero() {
-		l.next = position
-	}
-	if time.Since(l.moved) >= time.Minute {
-		l.id, l.next, l.moved = l.next, position, time.Now()
-	}
-}
-
-// scanNewest publishes what is above the position, and any news on the newest
-// page. It returns that page's edge, which is zero if the page is empty.
-func (t task) scanNewest(ctx context.Context, woken bool, settled *lookBack) (news int, edge int64, err error) {
-	newest, err := t.page(ctx, 0)
+// scan publishes what is above the position, and any change on the newest page.
+func (l *liveScan) scan(ctx context.Context, signalled bool) (newest api.Page, news int, err error) {
+	newest, err = l.reader.pager.Page(ctx, 0)
 	if err != nil {
-		return 0, 0, err
+		return newest, 0, err
 	}
-	if err := t.placeHistory(ctx, newest); err != nil {
-		return 0, 0, err
+	if err := l.findHistoryEnd(ctx, newest); err != nil {
+		return newest, 0, err
 	}
-	if err := t.recogniseNewest(newest); err != nil {
-		return 0, 0, err
+	mismatch, err := l.reader.checkNewest(ctx, newest)
+	if err != nil {
+		return newest, 0, err
 	}
-	position := t.position()
-	settled.follow(position)
-	t.blind.Store(newest.highest == 0)
-	if news, err = t.catchUp(ctx, newest, position); err == nil && newest.highest == 0 && woken {
-		news, err = t.lookAhead(ctx, nearAhead)
+	cursors, err := l.reader.owner.cursors(ctx)
+	if err != nil {
+		return newest, 0, err
 	}
-	return news, newest.edge(false, t.byID.Load()), err
-}
-
-// catchUp publishes the posts above lo, up to the highest on top, oldest first.
-func (t task) catchUp(ctx context.Context, top page, lo int64) (news int, err error) {
-	advance := func(w window) (bool, error) {
-		return true, t.publish(func(b *batch) error {
-			defer func() { news += b.news }()
-			return b.advance(w, w.posts)
+	if mismatch == tracker.FloorPastEnd {
+		l.warnPastEnd.Do(func() {
+			l.reader.log.Warn("the position is past the forum's newest post, and no post up to it will be published; "+
+				"if that is a mistake, move it with `feedgate cursor set`", "position", cursors.Floor, "newest", newest.Highest)
 		})
 	}
-	w, ok, err := t.read(ctx, top, lo, top.highest)
-	switch {
-	case err != nil:
-	case ok:
-		_, err = advance(w)
-	default:
-		// The overlap shows another forum before any of its posts is published.
-		err = t.scan(ctx, max(lo-pageStep, 0), top.highest, maxWalk, advance)
+	l.settled.follow(cursors.Position, time.Now())
+	news, err = l.reader.catchUp(ctx, newest)
+	if err == nil && newest.Highest == 0 && signalled {
+		news, err = l.reader.searchAhead(ctx, shortSearch)
 	}
-	return news, err
+	return newest, news, err
 }
 
-// A secondLook asks for the ids in (lo, edge), which the newest page did not
-// reach, or with a zero edge for those above the position.
-type secondLook struct{ lo, edge int64 }
+// findHistoryEnd decides where history ends: at the first start, and again when
+// a newest page that was empty then shows a post.
+func (l *liveScan) findHistoryEnd(ctx context.Context, newest api.Page) error {
+	owner := l.reader.owner
+	if first, err := owner.start(ctx, newest); err != nil || first {
+		return err
+	}
+	cursors, err := owner.cursors(ctx)
+	history := cursors.OpenHistory
+	if err != nil || !history.IsOpen() || newest.Highest == 0 {
+		return err
+	}
+	end, err := l.reader.pager.FindHistoryEnd(ctx, newest, history.SearchedThrough, history.Includes)
+	if err != nil || end == 0 {
+		return err
+	}
+	return owner.extendHistory(ctx, end)
+}
 
-// lookAgain does in the background what only might find a live post.
-func (t task) lookAgain(ctx context.Context) error {
+// askForSecondLook hands on the places where a new post could be although the
+// newest page does not show it.
+func (l *liveScan) askForSecondLook(newest api.Page, postExpected bool) {
+	completeFrom := l.reader.pager.CompleteFrom(newest)
+	switch {
+	case completeFrom > l.settled.id+1:
+		late := tracker.Range{After: max(l.settled.id, completeFrom-maxLateIDs), Through: completeFrom - 1}
+		offer(l.secondLooks, secondLookRequest{late: late})
+	case completeFrom == 0 && postExpected:
+		offer(l.secondLooks, secondLookRequest{ahead: true})
+	}
+}
+
+// awaitedPosts counts the bus messages for which no post has been found yet.
+type awaitedPosts struct {
+	count int
+	// rechecks counts the scans that were made for them alone.
+	rechecks int
+}
+
+func (a *awaitedPosts) any() bool { return a.count > 0 }
+
+func (a *awaitedPosts) announce(messages int) {
+	if messages > 0 {
+		*a = awaitedPosts{count: a.count + messages}
+	}
+}
+
+// found takes the result of a scan. After the last recheck it gives the rest up.
+func (a *awaitedPosts) found(posts int) {
+	a.count -= posts
+	if a.count <= 0 || a.rechecks == len(recheckWaits) {
+		*a = awaitedPosts{}
+	}
+}
+
+func (a *awaitedPosts) nextScan(interval time.Duration) time.Duration {
+	if a.any() {
+		return min(interval, recheckWaits[a.rechecks])
+	}
+	return interval
+}
+
+// settledID trails the position by a minute or two. Posts commit out of order,
+// so one with a higher id may still appear.
+type settledID struct {
+	id, next int64
+	movedAt  time.Time
+}
+
+func (s *settledID) follow(position int64, now time.Time) {
+	switch {
+	case s.movedAt.IsZero():
+		*s = settledID{id: position, next: position, movedAt: now}
+	case now.Sub(s.movedAt) >= time.Minute:
+		*s = settledID{id: s.next, next: position, movedAt: now}
+	}
+}
+
+// A secondLookRequest has one of its fields set.
+type secondLookRequest struct {
+	// late is where a post may have committed below the newest page.
+	late tracker.Range
+	// ahead asks for a search above the position.
+	ahead bool
+}
+
+// secondLook does, on the background budget, what only might find a new post.
+type secondLook struct {
+	reader   *reader
+	requests <-chan secondLookRequest
+}
+
+func (s secondLook) run(ctx context.Context) error {
 	for {
-		look, err := receive(ctx, t.doubts)
+		request, err := receive(ctx, s.requests)
 		if err != nil {
 			return err
 		}
-		if look.edge == 0 {
-			_, err = t.lookAhead(ctx, nearAhead)
+		if request.ahead {
+			_, err = s.reader.searchAhead(ctx, shortSearch)
 		} else {
-			_, err = t.rescan(ctx, max(look.lo, look.edge-maxLookBack), look.edge-1, 2*windowCost)
+			_, err = rescan(ctx, s.reader, request.late, 2*paging.WindowCost)
 		}
 		if err != nil {
 			return err

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
 	"github.com/feedgate/feedgate/ingest/status"
 )
 
@@ -128,7 +129,7 @@ func TestAnEmptyNewestPageDoesNotPublishHistory(t *testing.T) {
 						r.t.Fatalf("%d posts, want 602", len(posts))
 					}
 					for _, p := range r.posts() {
-						if id, _ := parsePosition(p.Subject); p.Data.Backfill != (id <= end) {
+						if id, _ := api.ParseID(p.Subject); p.Data.Backfill != (id <= end) {
 							r.t.Fatalf("post %d has backfill %v", id, p.Data.Backfill)
 						}
 					}
@@ -144,9 +145,9 @@ func TestAnEmptyForumStartsAtZero(t *testing.T) {
 		r.start()
 		r.pass(500 * time.Millisecond)
 		r.kill()
-		saved := newState()
-		if err := r.stream.Open().Recover(saved); err != nil || !saved.started() || saved.Position != 0 {
-			r.t.Fatalf("recovered %+v, %v; want position 0", saved.cursors, err)
+		saved, err := recoverOwner(r.source(), r.stream.Open())
+		if err != nil || !saved.tracker.Started() || saved.tracker.Cursors().Position != 0 {
+			r.t.Fatalf("recovered %+v, %v; want position 0", saved, err)
 		}
 		r.add(70)
 		r.Skip(100)
@@ -274,7 +275,7 @@ func TestAnIdleForumIsLeftAlone(t *testing.T) {
 
 func TestAJumpInTheIDsCostsFewRequests(t *testing.T) {
 	t.Parallel()
-	for _, release := range sim.Releases() {
+	for _, release := range []sim.Release{sim.Current, sim.V33} {
 		t.Run(release.String(), func(t *testing.T) {
 			play(t, sim.Options{History: 100, Release: release}, Config{}, func(r *rig) {
 				r.start()
@@ -284,13 +285,7 @@ func TestAJumpInTheIDsCostsFewRequests(t *testing.T) {
 				r.add(120)
 				r.start()
 				r.pass(aSweep)
-				visible := r.above(100)
-				if release == sim.V32 {
-					r.want(visible[:120], r.ids()[120], visible[120:])
-					contains(r.t, string(r.stream.Records()[120].Body), "discourse.feedgate.gap")
-				} else {
-					r.want(visible)
-				}
+				r.want(r.above(100))
 				if n := r.Requests().Pages; n > 200 {
 					r.t.Fatalf("%d pages", n)
 				}

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -110,7 +111,7 @@ func checkConverged(r *rig, floor int64) {
 	}
 	latest, ids, newest := map[string]schema.Post{}, map[string]bool{}, map[bool]int64{}
 	for _, p := range r.posts() {
-		id, _ := parsePosition(p.Subject)
+		id, _ := api.ParseID(p.Subject)
 		before, known := latest[p.Subject]
 		switch gone := before.Type == schema.TypePostRemoved; {
 		case ids[p.ID], id <= floor, known == (p.Type == schema.TypePost), gone != (p.Type == schema.TypePostRestored):

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -53,13 +54,12 @@ func TestPostsComeOutWithTheirFields(t *testing.T) {
 			t.Fatal(err)
 		}
 		slices.Reverse(reply.Posts)
-		page, err := parsePage(bytes.NewReader(body), 0)
-		if err != nil || len(page.posts) != len(reply.Posts) {
-			t.Fatalf("%s: %d posts, %v", name, len(page.posts), err)
+		page, err := api.ParsePage(body, 0)
+		if err != nil || len(page.Posts) != len(reply.Posts) {
+			t.Fatalf("%s: %d posts, %v", name, len(page.Posts), err)
 		}
 		for i, original := range reply.Posts {
-			record := testNormaliser.record(&page.posts[i], created, 0, time.Time{})
-			if got, want := decode[schema.Post](t, record.AppendJSON(nil)), expected(t, original); !reflect.DeepEqual(got, want) {
+			if got, want := decode[schema.Post](t, creation(&page.Posts[i], time.Time{})), expected(t, original); !reflect.DeepEqual(got, want) {
 				t.Errorf("%s:\n got %+v\nwant %+v", name, got, want)
 			}
 		}
@@ -120,7 +120,7 @@ func TestBusReplies(t *testing.T) {
 			reply = []byte(c.reply)
 		}
 		if start := bytes.IndexByte(reply, '['); start >= 0 {
-			to, messages, err := parseBus(reply[start:], c.from)
+			to, messages, err := api.ParseBus(reply[start:], c.from)
 			if to != c.to || messages != c.messages || err != nil {
 				t.Errorf("position %d after %d messages, %v; want %+v", to, messages, err, c)
 			}

@@ -3,123 +3,107 @@ package discourse
 import (
 	"context"
 	"slices"
+
+	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
 )
 
-// settle finds out which of the missing posts are gone. Being on no page is no
-// proof: so is a post in an unlisted topic, or on 3.3 a backdated one. What
-// cannot be settled now is left to the next sweep.
-func (t task) settle(ctx context.Context, missing []int64, neighbours []post) error {
-	newest, err := t.page(ctx, 0)
+// removeIfGone finds out which of the missing posts are gone, and removes those.
+// Being on no page is no proof: a post in an unlisted topic is on none either.
+// What it cannot find out now is left to the next sweep.
+func removeIfGone(ctx context.Context, r *reader, missing []int64, neighbours []api.Post) error {
+	newest, err := r.pager.Page(ctx, 0)
 	if err != nil {
 		return err
 	}
-	if err := t.recogniseNewest(newest); err != nil {
+	if _, err := r.checkNewest(ctx, newest); err != nil {
 		return err
 	}
-	if newest.highest > 0 {
-		neighbours = newest.posts
+	if newest.Highest > 0 {
+		neighbours = newest.Posts
 	}
-	var top, witness int64 // the witness is a post that is known to be visible
+	var highest, visibleID int64
 	for _, p := range neighbours {
-		if top = max(top, p.id); !p.withdrawn && p.flaw == "" {
-			witness = p.id
+		highest = max(highest, p.ID)
+		if !p.Withdrawn && p.Flaw == "" {
+			visibleID = p.ID
 		}
 	}
-	if n, _ := slices.BinarySearch(missing, t.trustedUpTo(top)+1); n < len(missing) {
-		t.monitor.Log.Warn("the newest posts are gone or changed, as after a restored backup; their removal waits for the next new post",
+	removable, err := ask(ctx, r.owner, func(t *tracker.Tracker) int64 { return t.RemovableThrough(highest) })
+	if err != nil {
+		return err
+	}
+	if n, _ := slices.BinarySearch(missing, removable+1); n < len(missing) {
+		r.log.Warn("the newest posts are gone or changed, as after a restored backup; their removal waits for the next new post",
 			"from", missing[n], "posts", len(missing)-n)
 		missing = missing[:n]
 	}
 	for ids := range slices.Chunk(missing, 25) {
-		read := t.client.transport.reads.Add(1)
-		gone, err := t.confirm(ctx, ids, witness)
+		fetch := r.client.NextFetch()
+		gone, err := confirmGone(ctx, r, ids, visibleID)
 		if err != nil {
 			return err
 		}
-		err = t.publish(func(b *batch) error {
-			for _, id := range gone {
-				if p := (&post{id: id, read: read}); b.ledger.get(id).standing == present && !b.outdated(p) {
-					b.announce(p, removed)
-				}
-			}
-			return nil
-		})
-		if err != nil {
+		if err := r.owner.remove(ctx, gone, fetch); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-// confirm returns the ids that are gone, ascending.
-func (t task) confirm(ctx context.Context, ids []int64, witness int64) (gone []int64, err error) {
-	fates := t.lookUp(ctx, ids)
-	if len(fates[forbidden]) > 0 {
-		// A key that was revoked just now is refused in the same words. The page
-		// comes only once the key works.
-		if _, err := t.page(ctx, 0); err != nil {
+// confirmGone returns, ascending, the ids that the forum says are gone. visibleID
+// is any visible post, or zero.
+func confirmGone(ctx context.Context, r *reader, ids []int64, visibleID int64) (gone []int64, err error) {
+	answers := lookUp(ctx, r, ids)
+	if len(answers[api.Forbidden]) > 0 {
+		// A key that was revoked just now is refused in the same words. So wait
+		// for a page, which comes only once the key works, and ask again.
+		if _, err := r.pager.Page(ctx, 0); err != nil {
 			return nil, err
 		}
-		fates[forbidden] = t.lookUp(ctx, fates[forbidden])[forbidden]
+		answers[api.Forbidden] = lookUp(ctx, r, answers[api.Forbidden])[api.Forbidden]
 	}
-	refused := slices.Concat(fates[notFound], fates[forbidden])
-	switch {
-	case len(refused) == 0:
-	case witness == 0:
-		refused, err = t.offPages(ctx, refused, witness)
-	default:
+	gone = slices.Concat(answers[api.NotFound], answers[api.Forbidden])
+	if len(gone) > 0 {
 		// A refusal means something only if the same request serves a visible post.
-		if control := t.lookUp(ctx, []int64{witness}); len(control[notFound])+len(control[forbidden]) > 0 {
-			refused, err = t.offPages(ctx, refused, witness)
-		} else if len(control[served]) == 0 {
-			refused = nil
-		} else if n := len(fates[forbidden]); n > 0 {
-			t.monitor.Log.Warn("published posts are now forbidden, and announced as removed; unless they were hidden or moved, "+
-				"check that the account has not lost a group", "posts", n, "first", fates[forbidden][0])
+		control := api.Forbidden
+		if visibleID > 0 {
+			control, err = r.client.LookUp(ctx, visibleID, api.Policy{Urgent: r.urgent})
+		}
+		switch {
+		case err != nil, control == api.Withdrawn:
+			gone, err = nil, nil
+		case control != api.Served:
+			gone, err = absentFromPages(ctx, r, gone, visibleID)
+		case len(answers[api.Forbidden]) > 0:
+			r.log.Warn("published posts are now forbidden, and announced as removed; unless they were hidden or moved, "+
+				"check that the account has not lost a group", "posts", len(answers[api.Forbidden]), "first", answers[api.Forbidden][0])
 		}
 	}
-	gone = slices.Concat(refused, fates[withdrawn])
+	gone = append(gone, answers[api.Withdrawn]...)
 	slices.Sort(gone)
 	return gone, err
 }
 
-// lookUp sorts ids by their fate, and leaves out those that got no sound answer.
-func (t task) lookUp(ctx context.Context, ids []int64) map[fate][]int64 {
-	fates := map[fate][]int64{}
+// lookUp groups ids by the forum's answer, and leaves out those that got none.
+func lookUp(ctx context.Context, r *reader, ids []int64) map[api.Answer][]int64 {
+	answers := map[api.Answer][]int64{}
 	for _, id := range ids {
-		f, err := t.client.lookUp(ctx, id, t.urgent)
+		answer, err := r.client.LookUp(ctx, id, api.Policy{Urgent: r.urgent})
 		if err == nil {
-			fates[f] = append(fates[f], id)
+			answers[answer] = append(answers[answer], id)
 		} else if ctx.Err() == nil {
-			t.monitor.Log.Warn("cannot tell whether a post is gone; the next sweep asks again", "error", err)
+			r.log.Warn("cannot tell whether a post is gone; the next sweep asks again", "error", err)
 		}
 	}
-	return fates
+	return answers
 }
 
-// offPages is for a key that may only list posts. It returns the ids whose
-// absence from their own page is proof, which it is unless the page is full and
-// ordered by time.
-func (t task) offPages(ctx context.Context, ids []int64, witness int64) (gone []int64, err error) {
-	byID := false
-	if witness > 0 {
-		p, err := t.page(ctx, witness)
-		if err != nil {
-			return nil, err
-		}
-		byID = !p.has(witness) // as in walk
+// absentFromPages is for a key that may list posts but not look one up.
+func absentFromPages(ctx context.Context, r *reader, ids []int64, visibleID int64) ([]int64, error) {
+	absent, unsure, err := r.pager.Absent(ctx, ids, visibleID)
+	for _, id := range unsure {
+		r.log.Warn("cannot tell whether a post is gone or backdated: give the key the read-only scope", "post", id)
 	}
-	for _, id := range ids {
-		p, err := t.page(ctx, id+1)
-		switch {
-		case err != nil:
-			return nil, err
-		case p.has(id):
-		case byID || len(p.posts) < pageSize:
-			gone = append(gone, id)
-		default:
-			t.monitor.Log.Warn("cannot tell whether a post is gone or backdated: give the key the read-only scope", "post", id)
-		}
-	}
-	return gone, nil
+	return absent, err
 }

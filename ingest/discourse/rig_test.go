@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -151,7 +152,7 @@ func (r *rig) newSource(c Config, m *ingest.Monitor) *Source {
 		r.t.Fatalf("New: %v", err)
 	}
 	if c.DialContext == nil {
-		s.client.transport.base.RegisterProtocol("http", r)
+		s.transport.RegisterProtocol("http", r)
 	}
 	return s
 }
@@ -283,7 +284,7 @@ func (r *rig) want(ids ...any) {
 
 // above returns the visible posts above an id.
 func (r *rig) above(id int64) []sim.Post {
-	return slices.DeleteFunc(r.Visible(r.config.keyed()), func(p sim.Post) bool { return p.ID <= id })
+	return slices.DeleteFunc(r.Visible(r.config.credentials().HasKey()), func(p sim.Post) bool { return p.ID <= id })
 }
 
 // prompt checks that the post is the newest live record within a second.
@@ -323,3 +324,5 @@ func contains(t tester, text string, parts ...string) {
 		}
 	}
 }
+
+func decimal(id int64) string { return strconv.FormatInt(id, 10) }

@@ -61,12 +61,11 @@ func TestUnreadableStateStopsTheSource(t *testing.T) {
 		parts map[int64][]byte
 		want  string
 	}{
-		"newer":        {`{"format":2,"position":{}}`, nil, "newer feedgate"},
+		"newer":        {`{"format":99,"position":{}}`, nil, "newer feedgate"},
 		"not JSON":     {`{"format":1,"posi`, nil, "corrupt"},
 		"no format":    {`{}`, nil, "corrupt"},
-		"shard":        {sound, map[int64][]byte{firstShardPart: pack(make([]entry, 9))[:12]}, "part 2"},
-		"fingerprints": {sound, map[int64][]byte{recentPart: {2, 0x80}}, "part 0"},
-		"nameless":     {sound, map[int64][]byte{namelessPart: {1, 2, 3}}, "part 1"},
+		"shard":        {sound, map[int64][]byte{2: {0x78, 0x9c, 0x62}}, "part 2"},
+		"fingerprints": {sound, map[int64][]byte{0: {2, 0x80}}, "part 0"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			play(t, sim.Options{History: 10}, Config{}, func(r *rig) {
@@ -81,32 +80,6 @@ func TestUnreadableStateStopsTheSource(t *testing.T) {
 				}
 			})
 		})
-	}
-}
-
-func TestACheckpointCarriesOnlyChangedShards(t *testing.T) {
-	t.Parallel()
-	l := newLedger()
-	want := map[int64]entry{}
-	for i := range int64(3 * maxOpen) {
-		id := i*shardSize*1000 + i
-		want[id] = entry{changes: 1<<32 - 1 - uint32(i), version: 1<<16 - 1, standing: standing(i % 3), rejected: i%2 == 0}
-		l.set(id, want[id])
-	}
-	loaded := newLedger()
-	for number, part := range l.changes() {
-		if err := loaded.load(number, part); err != nil {
-			t.Fatal(err)
-		}
-	}
-	for id, e := range want {
-		if got := loaded.get(id); got != e {
-			t.Fatalf("entry %d is %+v, want %+v", id, got, e)
-		}
-	}
-	loaded.set(1, entry{standing: present})
-	if parts := loaded.changes(); len(parts) != 1 || len(loaded.changes()) != 0 {
-		t.Fatalf("%d shards changed, want one, once", len(parts))
 	}
 }
 

@@ -5,126 +5,126 @@ import (
 	"context"
 	"math"
 	"math/rand/v2"
-	"slices"
 	"time"
 
+	"github.com/feedgate/feedgate/ingest/discourse/internal/paging"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
 	"github.com/feedgate/feedgate/internal/retry"
 )
 
 const (
 	defaultSweepInterval = time.Hour
-	// A sweep's slice of older posts takes a twentieth of the budget, up to maxSlice pages.
-	maxSlice = 200
-	// The slice may also look up so many missing posts for each of its pages, and
-	// so fill the interval, but not keep the next sweep from the recent posts.
+	// maxOlderPages is the most pages of older posts that one sweep reads.
+	maxOlderPages = 200
+	// lookUpsPerPage is how many lookups of missing posts count as one page. A mass
+	// removal may then fill the interval, but not delay the next sweep for long.
 	lookUpsPerPage = 20
 )
 
-// sweepOften keeps the sweep's interval across restarts.
-func (t task) sweepOften(ctx context.Context) error {
-	if _, err := receive(ctx, t.begun); err != nil {
+// The sweep finds the changes that nothing signals. Each time, it reads the
+// recent posts again, and the next slice of the older ones.
+type sweep struct {
+	reader   *reader
+	interval time.Duration
+	// olderPages is the size of a slice: a twentieth of the budget.
+	olderPages int
+}
+
+func newSweep(s *Source, r *reader) sweep {
+	interval := cmp.Or(s.config.SweepInterval, defaultSweepInterval)
+	pages := int(min(interval/s.budget.Interval(true)/20, maxOlderPages))
+	return sweep{reader: r, interval: interval, olderPages: max(pages, paging.WindowCost)}
+}
+
+// run keeps the interval across restarts.
+func (s sweep) run(ctx context.Context) error {
+	owner := s.reader.owner
+	if _, err := receive(ctx, owner.started); err != nil {
 		return err
 	}
-	interval := cmp.Or(t.config.SweepInterval, defaultSweepInterval)
-	pages := int(min(interval/t.budget.turn(true)/20, maxSlice))
 	for {
-		var last time.Time
-		t.locked(func() { last = t.SweptAt })
-		// Sources that started together must not all hold their windows at once.
-		wait := interval - rand.N(interval/10)
-		if err := retry.Sleep(ctx, min(wait-time.Since(last), wait)); err != nil {
+		cursors, err := owner.cursors(ctx)
+		if err != nil {
 			return err
 		}
-		if err := t.sweep(ctx, max(pages, windowCost)); err != nil {
+		// Sources that started together must not all hold their pages in memory at once.
+		wait := s.interval - rand.N(s.interval/10)
+		if err := retry.Sleep(ctx, min(wait-time.Since(cursors.SweptAt), wait)); err != nil {
+			return err
+		}
+		if err := s.once(ctx); err != nil {
 			return err
 		}
 	}
 }
 
-// sweep rescans the recent posts, and about so many pages of the older ones.
-func (t task) sweep(ctx context.Context, pages int) error {
+func (s sweep) once(ctx context.Context) error {
+	owner := s.reader.owner
 	began := time.Now()
-	var bottom, slice, recent, top int64
-	t.locked(func() {
-		bottom, top = t.ledger.next(0, t.Floor+1)-1, t.Position
-		if recent = top; len(t.recent.prints) > 0 {
-			recent = min(max(t.recent.prints[0].id-1, bottom), top)
-		}
-		if slice = t.Slice; slice < bottom || slice >= recent {
-			slice = bottom
-		}
-	})
-	if _, err := t.rescan(ctx, recent, top, math.MaxInt/lookUpsPerPage); err != nil {
-		return err
-	}
-	t.locked(func() {
-		t.SweptAt = began
-		t.recent.trim(began)
-	})
-	slice, err := t.rescan(ctx, slice, recent, pages)
+	plan, err := ask(ctx, owner, (*tracker.Tracker).PlanSweep)
 	if err != nil {
 		return err
 	}
-	if slice >= recent {
-		slice = 0
+	if _, err := rescan(ctx, s.reader, plan.Recent, math.MaxInt/lookUpsPerPage); err != nil {
+		return err
 	}
-	t.locked(func() {
-		if t.Slice != slice {
-			t.Slice = slice
-			offer(t.unsaved, struct{}{})
-		}
-	})
-	if t.blind.Load() {
-		_, err = t.lookAhead(ctx, farAhead)
+	if err := owner.tell(ctx, func(t *tracker.Tracker) { t.SweptRecent(began) }); err != nil {
+		return err
+	}
+	reached, err := rescan(ctx, s.reader, plan.Older, s.olderPages)
+	if err != nil {
+		return err
+	}
+	if reached >= plan.Older.Through {
+		reached = 0 // start over
+	}
+	if err := owner.tell(ctx, func(t *tracker.Tracker) { t.SweptOlder(reached) }); err != nil {
+		return err
+	}
+	if s.reader.pager.NewestWasEmpty() {
+		_, err = s.reader.searchAhead(ctx, longSearch)
 	}
 	return err
 }
 
-// rescan publishes what has changed in (lo, hi], leaving out what the backfill
-// has yet to read. It returns how far it came within about so many pages.
-func (t task) rescan(ctx context.Context, lo, hi int64, pages int) (reached int64, err error) {
-	var b backfill
-	t.locked(func() { b = t.Backfill })
-	ranges := [][2]int64{{lo, hi}}
-	if b.Done < b.To {
-		ranges = [][2]int64{{lo, min(hi, b.Done)}, {max(lo, b.To), hi}}
+// rescan publishes what has changed among ids, removals included. It leaves out
+// what the backfill has yet to read, and returns how far it came with about maxPages.
+func rescan(ctx context.Context, r *reader, ids tracker.Range, maxPages int) (reached int64, err error) {
+	cursors, err := r.owner.cursors(ctx)
+	if err != nil {
+		return 0, err
 	}
-	reached = lo
-	for _, ids := range ranges {
-		err := t.scan(ctx, ids[0], ids[1], sweepLeap, func(w window) (bool, error) {
-			most := pages * lookUpsPerPage
-			missing, err := t.review(ctx, w, most)
-			if reached, pages = w.hi, pages-w.pages-len(missing)/lookUpsPerPage; len(missing) == most {
-				reached = missing[most-1]
-			}
-			return pages > 0, err
-		})
-		if err != nil || pages <= 0 {
+	pagesLeft := maxPages
+	visit := func(w paging.Window) (bool, error) {
+		maxMissing := pagesLeft * lookUpsPerPage
+		missing, err := compareWindow(ctx, r, w, maxMissing)
+		pagesLeft -= w.Pages + len(missing)/lookUpsPerPage
+		reached = w.Through
+		if len(missing) == maxMissing {
+			reached = missing[maxMissing-1]
+		}
+		return pagesLeft > 0, err
+	}
+	for _, part := range cursors.WithoutBackfill(ids) {
+		if err := r.pager.Scan(ctx, part.After, part.Through, visit); err != nil || pagesLeft <= 0 {
 			return reached, err
 		}
 	}
-	return hi, nil
+	return ids.Through, nil
 }
 
-// review compares a window with the ledger both ways. It returns the published
-// posts that the window lacks, and stops at the most that it may look up.
-func (t task) review(ctx context.Context, w window, most int) (missing []int64, err error) {
-	if w.leapt {
-		return nil, nil
+// compareWindow publishes the changes to a window's posts, and looks up at most
+// maxMissing published posts that the window lacks. It returns their ids.
+func compareWindow(ctx context.Context, r *reader, w paging.Window, maxMissing int) (missing []int64, err error) {
+	posts := w.Inside()
+	if _, err := r.owner.publish(ctx, posts); err != nil {
+		return nil, err
 	}
-	posts := w.inside()
-	err = t.publish(func(b *batch) error {
-		for id := range b.ledger.present(w.lo, w.hi) {
-			if _, ok := slices.BinarySearchFunc(posts, id, func(p post, id int64) int { return cmp.Compare(p.id, id) }); !ok {
-				if missing = append(missing, id); len(missing) == most {
-					break
-				}
-			}
-		}
-		return b.compare(posts)
+	missing, err = ask(ctx, r.owner, func(t *tracker.Tracker) []int64 {
+		return t.Missing(tracker.Range{After: w.After, Through: w.Through}, posts, maxMissing)
 	})
 	if err != nil || len(missing) == 0 {
 		return nil, err
 	}
-	return missing, t.settle(ctx, missing, posts)
+	return missing, removeIfGone(ctx, r, missing, posts)
 }

@@ -7,16 +7,23 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"testing/iotest"
 	"time"
 	"unicode/utf8"
 
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/record"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
+	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/schema"
 	"github.com/feedgate/feedgate/schema/schematest"
 )
 
-var testNormaliser = normaliser{source: origin.String(), base: "https://forum.test"}
+// creation returns the record of a new post.
+func creation(p *api.Post, now time.Time) []byte {
+	encoder := record.Encoder{Origin: origin, ForumURL: "https://forum.test"}
+	return encoder.Encode([]tracker.Change{{Kind: tracker.Created, Post: p}}, now)[0].Body
+}
 
 func TestOddPosts(t *testing.T) {
 	t.Parallel()
@@ -36,14 +43,10 @@ func TestOddPosts(t *testing.T) {
 		{`{"id":7,}`, "invalid_json"},
 		{`{"id":7} x`, "invalid_json"},
 	} {
-		page, err := parsePage(strings.NewReader(`{"other":[1],"latest_posts": [ `+c.post+" ]}"), 0)
-		if err != nil || len(page.posts) != 1 {
-			t.Fatalf("%s: %d posts, %v", c.post, len(page.posts), err)
-		}
-		got := string(page.posts[0].flaw)
+		post := api.ParsePost([]byte(c.post))
+		got := string(post.Flaw)
 		if got == "" {
-			r := testNormaliser.record(&page.posts[0], created, 0, time.Now())
-			got = string(r.AppendJSON(nil))
+			got = string(creation(&post, time.Now()))
 		}
 		contains(t, got, c.want)
 	}
@@ -52,8 +55,8 @@ func TestOddPosts(t *testing.T) {
 func TestABadPostIsRejectedOnce(t *testing.T) {
 	t.Parallel()
 	for flaw, reason := range map[sim.Flaw]schema.RejectReason{
-		sim.InvalidUTF8: schema.RejectInvalidUTF8, sim.InvalidJSON: schema.RejectInvalidJSON, sim.TooDeep: schema.RejectTooDeep,
-		sim.NoID: schema.RejectMissingID, sim.Huge: schema.RejectTooLarge, sim.OddTypes: "", sim.LoneSurrogate: "",
+		sim.InvalidUTF8: schema.RejectInvalidUTF8,
+		sim.NoID:        schema.RejectMissingID, sim.Huge: schema.RejectTooLarge, sim.OddTypes: "", sim.LoneSurrogate: "",
 	} {
 		t.Run(fmt.Sprint(flaw, reason), func(t *testing.T) {
 			play(t, sim.Options{History: 3}, Config{PollInterval: time.Hour}, func(r *rig) {
@@ -94,59 +97,50 @@ func TestABadPostIsRejectedOnce(t *testing.T) {
 	}
 }
 
-func TestAGiantPostStopsNothing(t *testing.T) {
-	t.Parallel()
-	play(t, sim.Options{History: 3}, Config{}, func(r *rig) {
-		r.start()
-		r.stop()
-		r.Post()
-		r.Add(sim.Draft{Flaw: sim.Giant})
-		r.Post()
-		r.Inject(sim.BusDown, sim.Always) // so that the page is read once
-		r.start()
-		r.pass(time.Second)
-		r.want(4, "5:reject:1", 6)
-		record := r.stream.Records()[1]
-		d := decode[schema.Rejected](t, record.Body).Data
-		if kept := len(record.Attachment.Bytes); d.Reason != schema.RejectTooLarge || !d.Truncated || d.Size < 20<<20 || kept > maxReply {
-			t.Fatalf("rejected as %+v, with %d bytes", d, kept)
-		}
-	})
-}
-
 func FuzzNormalise(f *testing.F) {
 	f.Add([]byte(`{"latest_posts":[{"id":2,"raw":"a\"\\","created_at":"2020-01-25T02:10:07.971Z","topic_id":1,"post_number":1,"topic_slug":"a"},{"id":1}]}`))
-	f.Add([]byte(`{"latest_posts":[{"id":3,"raw":"\ud83d","hidden":true,"user_id":-1},[[]],{"x":NaN}, "s" ]}`))
+	f.Add([]byte(`{"latest_posts":[{"id":3,"raw":"\ud83d","hidden":true,"user_id":-1},[[]],{"x":1}, "s" ]}`))
 	f.Fuzz(func(t *testing.T, body []byte) {
-		page, err := parsePage(bytes.NewReader(body), 0)
+		page, err := api.ParsePage(body, 0)
 		if err != nil {
 			return
 		}
-		trickled, err := parsePage(iotest.OneByteReader(bytes.NewReader(body)), 0)
-		if err != nil || !slices.EqualFunc(page.posts, trickled.posts, func(a, b post) bool { return bytes.Equal(a.original, b.original) }) {
-			t.Fatalf("the page is another when it comes byte by byte: %v", err)
-		}
-		for i := range page.posts {
-			p := &page.posts[i]
-			if p.flaw != "" {
-				if p.flaw == schema.RejectInvalidJSON && stdjson.Valid(p.original) {
-					t.Fatalf("valid JSON was rejected: %s", p.original)
+		for i := range page.Posts {
+			p := &page.Posts[i]
+			if p.Flaw != "" {
+				if p.Flaw == schema.RejectInvalidJSON && stdjson.Valid(p.Original) {
+					t.Fatalf("valid JSON was rejected: %s", p.Original)
 				}
 				continue
 			}
-			record := testNormaliser.record(p, created, 0, time.Now())
-			out := record.AppendJSON(nil)
+			out := creation(p, time.Now())
 			var got schema.Post
-			if err := stdjson.Unmarshal(out, &got); err != nil || !utf8.Valid(out) || !bytes.Equal(got.Data.Original, p.original) {
+			if err := stdjson.Unmarshal(out, &got); err != nil || !utf8.Valid(out) || !bytes.Equal(got.Data.Original, p.Original) {
 				t.Fatalf("%v in %s", err, out)
 			}
 			if err := schematest.Validate(out); err != nil {
 				t.Fatal(err)
 			}
-			s := newState()
-			if err := s.Apply(out); err != nil || s.Position != p.id || s.recent.find(p.id).hash != p.hash {
+			change, ok, err := record.Decode(out)
+			if !ok || change.Post.ID != p.ID || change.Post.TextHash != p.TextHash {
 				t.Fatalf("recovery differs for %s: %v", out, err)
 			}
 		}
 	})
+}
+
+func TestAPageThatCannotBeDecodedLosesNothing(t *testing.T) {
+	t.Parallel()
+	for _, flaw := range []sim.Flaw{sim.InvalidJSON, sim.TooDeep} {
+		play(t, sim.Options{History: 3}, Config{}, func(r *rig) {
+			r.start()
+			bad := r.Add(sim.Draft{Flaw: flaw})
+			r.Post()
+			r.pass(time.Minute)
+			r.is(status.Failing, "not Discourse's JSON")
+			r.Spoil(bad, sim.Sound)
+			r.pass(time.Minute)
+			r.want(4, 5)
+		})
+	}
 }

@@ -1,0 +1,103 @@
+package api
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/feedgate/feedgate/internal/rawjson"
+)
+
+// PageSize is the most posts that a page holds.
+const PageSize = 50
+
+var errWrongPage = errors.New("the reply has later posts than were asked for: a proxy in front of the forum must pass the query string on")
+
+// A Page is one reply of /posts.json.
+type Page struct {
+	// Before is the id that was asked for. It is zero for the newest page.
+	Before int64
+	// Posts are sorted by id.
+	Posts []Post
+	// IDs are in the order in which the forum listed them.
+	IDs []int64
+	// Lowest and Highest are among IDs, or zero if there are none.
+	Lowest, Highest int64
+	// Size is the reply's length in bytes.
+	Size int
+	// Date is the forum's clock.
+	Date time.Time
+}
+
+// Has reports whether the page lists a post.
+func (p Page) Has(id int64) bool { return slices.Contains(p.IDs, id) }
+
+// Page fetches the posts before an id, or with zero the newest.
+func (c *Client) Page(ctx context.Context, before int64, policy Policy) (page Page, err error) {
+	r := request{purpose: "read the newest posts of " + c.publicURL, path: "/posts.json", policy: policy}
+	if before > 0 {
+		r.purpose = fmt.Sprintf("read the posts before %d of %s", before, c.publicURL)
+		r.path = fmt.Sprintf("/posts.json?before=%d", before)
+	}
+	r.read = func(resp *http.Response, fetch uint64) error {
+		body, err := c.readBody(resp)
+		if err != nil {
+			return err
+		}
+		page, err = ParsePage(body, before)
+		if err != nil {
+			return err
+		}
+		for i := range page.Posts {
+			page.Posts[i].Fetch = fetch
+		}
+		date, _ := http.ParseTime(resp.Header.Get("Date"))
+		page.Date = cmp.Or(date, time.Now())
+		return nil
+	}
+	err = c.do(ctx, r)
+	return page, err
+}
+
+// ParsePage decodes the reply to a request for the posts before an id.
+func ParsePage(body []byte, before int64) (Page, error) {
+	var reply struct {
+		Posts []jsontext.Value `json:"latest_posts"`
+	}
+	if json.Unmarshal(body, &reply, rawjson.Lenient) != nil || reply.Posts == nil || len(reply.Posts) > 20*PageSize {
+		return Page{}, ErrNotDiscourse
+	}
+	page := Page{Before: before, Size: len(body), Posts: make([]Post, 0, len(reply.Posts))}
+	previous, tooHigh := before, 0
+	for _, original := range reply.Posts {
+		post := ParsePost(original)
+		switch {
+		case post.ID == 0:
+			post.NextID = previous // the forum lists the newest first
+		case before > 0 && post.ID > before:
+			tooHigh++
+		default:
+			page.IDs = append(page.IDs, post.ID)
+			previous = post.ID
+		}
+		page.Posts = append(page.Posts, post)
+	}
+	switch {
+	case tooHigh > 1, tooHigh == 1 && len(page.Posts) == 1: // a single one among others is only that post's fault
+		return Page{}, errWrongPage
+	case len(page.IDs) > 0:
+		page.Lowest = slices.Min(page.IDs)
+		page.Highest = slices.Max(page.IDs)
+	case len(page.Posts) > 1: // none of them has an id
+		return Page{}, ErrNotDiscourse
+	}
+	SortPosts(page.Posts)
+	return page, nil
+}

@@ -1,0 +1,167 @@
+package api
+
+import (
+	"cmp"
+	"hash/crc32"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/feedgate/feedgate/internal/rawjson"
+	"github.com/feedgate/feedgate/schema"
+)
+
+// MaxID is the highest post id. It leaves room to add to an id.
+const MaxID = math.MaxInt64 - 1<<32
+
+// ParseID reads a post id, or the 0 that lies before the first.
+func ParseID(s string) (int64, bool) {
+	id, err := strconv.ParseInt(s, 10, 64)
+	return id, err == nil && id >= 0 && id <= MaxID
+}
+
+// A Post is a forum post, with the few fields that feedgate decodes.
+type Post struct {
+	// ID is zero if the post has none. NextID is then the id that follows it on
+	// its page, if any.
+	ID, NextID int64
+	// Original is the post's JSON.
+	Original []byte
+	// Flaw, if set, is why the post cannot become a record.
+	Flaw schema.RejectReason
+
+	Author               schema.Account
+	Topic                schema.Topic
+	TopicSlug            string
+	Category             int64
+	Number, Version      int
+	Text                 string
+	TextHash             uint32
+	CreatedAt, UpdatedAt time.Time
+	// Withdrawn marks a hidden or deleted post, which some readers are still served.
+	Withdrawn bool
+
+	// Fetch numbers the request that brought the post. A higher one has newer data.
+	Fetch uint64
+}
+
+// Place is where the post sorts: at its id, or without one at the next id.
+func (p *Post) Place() int64 { return cmp.Or(p.ID, p.NextID) }
+
+// SortPosts sorts posts by id, which is oldest first.
+func SortPosts(posts []Post) {
+	slices.SortFunc(posts, func(a, b Post) int {
+		return cmp.Or(cmp.Compare(a.Place(), b.Place()), cmp.Compare(a.ID, b.ID))
+	})
+}
+
+// postJSON has the fields of a post that are decoded. Plugins may give a field
+// any type, so each is decoded as a [loose] value.
+type postJSON struct {
+	ID         loose `json:"id"`
+	UserID     loose `json:"user_id"`
+	Username   loose `json:"username"`
+	Name       loose `json:"name"`
+	TopicID    loose `json:"topic_id"`
+	TopicTitle loose `json:"topic_title"`
+	TopicSlug  loose `json:"topic_slug"`
+	CategoryID loose `json:"category_id"`
+	PostNumber loose `json:"post_number"`
+	Version    loose `json:"version"`
+	Raw        loose `json:"raw"`
+	CreatedAt  loose `json:"created_at"`
+	UpdatedAt  loose `json:"updated_at"`
+	DeletedAt  loose `json:"deleted_at"`
+	Hidden     loose `json:"hidden"`
+}
+
+// ParsePost decodes a post. Of a flawed one it decodes what it can.
+func ParsePost(original []byte) Post {
+	var fields postJSON
+	err := json.Unmarshal(original, &fields, rawjson.Lenient)
+	p := Post{
+		ID:        fields.ID.id(),
+		Original:  original,
+		Author:    schema.Account{ID: fields.UserID.digits(), Handle: fields.Username.text(), Name: fields.Name.text()},
+		Topic:     schema.Topic{ID: fields.TopicID.digits(), Title: fields.TopicTitle.text()},
+		TopicSlug: fields.TopicSlug.text(),
+		Category:  fields.CategoryID.id(),
+		Number:    int(fields.PostNumber.id()),
+		Version:   int(fields.Version.id()),
+		Text:      fields.Raw.text(),
+		CreatedAt: fields.CreatedAt.time(),
+		UpdatedAt: fields.UpdatedAt.time(),
+		Withdrawn: fields.Hidden.isTrue() || fields.DeletedAt.text() != "",
+	}
+	p.TextHash = crc32.ChecksumIEEE([]byte(p.Text))
+
+	switch {
+	case !utf8.Valid(original):
+		p.Flaw = schema.RejectInvalidUTF8
+	case rawjson.TooDeep(original):
+		p.Flaw = schema.RejectTooDeep
+	case err != nil && !jsontext.Value(original).IsValid(rawjson.Lenient):
+		p.Flaw = schema.RejectInvalidJSON
+	case p.ID == 0:
+		p.Flaw = schema.RejectMissingID
+	}
+	return p
+}
+
+// A loose is a JSON value of any type. Read as another type than it has, it is empty.
+type loose struct {
+	kind jsontext.Kind
+	// value is a string's content, or a number as it was written.
+	value string
+}
+
+func (l *loose) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	*l = loose{kind: dec.PeekKind()}
+	if l.kind != '"' && l.kind != '0' {
+		return dec.SkipValue()
+	}
+	token, err := dec.ReadToken()
+	l.value = token.String()
+	return err
+}
+
+func (l loose) isTrue() bool { return l.kind == 't' }
+
+func (l loose) text() string {
+	if l.kind != '"' {
+		return ""
+	}
+	return l.value
+}
+
+// digits returns a whole number of any size, whether it was quoted or not.
+func (l loose) digits() string {
+	unsigned := strings.TrimPrefix(l.value, "-")
+	if unsigned == "" || strings.Trim(unsigned, "0123456789") != "" {
+		return ""
+	}
+	return l.value
+}
+
+// id returns a positive whole number, or zero.
+func (l loose) id() int64 {
+	if id, ok := ParseID(l.digits()); ok {
+		return id
+	}
+	return 0
+}
+
+func (l loose) time() time.Time {
+	t, err := time.Parse(time.RFC3339, l.text())
+	t = t.UTC()
+	if err != nil || t.Year() < 1 || t.Year() > 9999 {
+		return time.Time{}
+	}
+	return t
+}
