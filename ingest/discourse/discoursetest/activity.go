@@ -1,19 +1,27 @@
 package discoursetest
 
 import (
-	"fmt"
 	"slices"
 	"time"
 )
 
 // A Draft describes a new post. The zero value is an ordinary public one.
 type Draft struct {
+	// Topic makes the post a reply in that topic. Without it, Category makes it
+	// the first post of a new topic in that category.
+	Topic    int64
 	Category int
-	State    State
-	Flaw     Flaw
+	// ReplyTo is the number of the post that it answers.
+	ReplyTo int
+	// Mention is the id of a user whom the text mentions.
+	Mention int
+	// Upload gives the post a picture.
+	Upload bool
+	State  State
+	Flaw   Flaw
 	// Backdated gives the post a creation time before all others.
 	Backdated bool
-	// Silent sends no bus message.
+	// Silent sends no bus message and no webhook.
 	Silent bool
 }
 
@@ -24,19 +32,35 @@ func (f *Forum) Post() int64 { return f.Add(Draft{}) }
 func (f *Forum) Add(d Draft) int64 {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	return f.addDraft(d).id
+}
+
+func (f *Forum) addDraft(d Draft) *row {
 	r := f.add(time.Now())
-	r.state, r.flaw = d.State, d.Flaw
-	if d.Category != 0 {
-		r.category = uint16(d.Category)
+	switch usual := defaultTopic(r.topicID); {
+	case d.Topic != 0:
+		f.place(r, d.Topic)
+	case d.Category != 0:
+		f.place(r, f.openTopic(d.Category))
+	case r.topic.state != Normal || r.topic.category != usual.category:
+		f.place(r, f.openTopic(int(usual.category)))
+	}
+	r.state = d.State
+	r.flaw = d.Flaw
+	r.replyTo = uint16(d.ReplyTo)
+	r.upload = d.Upload
+	if d.Mention != 0 {
+		r.mention = f.author(uint16(d.Mention))
 	}
 	if d.Backdated {
 		f.backdate(r)
 	}
-	f.log = append(f.log, entry{"post", time.Now(), *r})
-	if r.state == Normal && !d.Silent {
-		f.bus.publish(*r)
+	f.record("post", r)
+	if !d.Silent && (r.state == Normal || r.state == Whisper) {
+		f.announceNew(r)
+		f.postWebhook("post_created", r)
 	}
-	return r.id
+	return r
 }
 
 // Skip uses up n ids, as private messages do.
@@ -46,27 +70,76 @@ func (f *Forum) Skip(n int64) {
 	f.lastID += n
 }
 
-// Signal sends the bus message for a post, whatever its state.
-func (f *Forum) Signal(id int64) { f.change(id, "", func(r *row) { f.bus.publish(*r) }) }
+// Signal sends the bus messages for a new post, whatever its state.
+func (f *Forum) Signal(id int64) { f.change(id, "", f.announceNew) }
 
-// Edit changes a post's text and raises its version. No change is signalled.
+// Like sends the bus messages for a like. The post stays as it is.
+func (f *Forum) Like(id int64) { f.change(id, "", f.announceLike) }
+
+// Edit changes a post's text and raises its version.
 func (f *Forum) Edit(id int64) {
 	f.change(id, "edit", func(r *row) {
-		r.text, r.version, r.updated = f.rand.Uint32(), r.version+1, time.Now().UnixMilli()
+		r.version++
+		f.rewrite(r)
 	})
 }
 
 // EditQuietly changes only the text, like an author's edit in the grace period.
-func (f *Forum) EditQuietly(id int64) {
-	f.change(id, "edit", func(r *row) { r.text, r.updated = f.rand.Uint32(), time.Now().UnixMilli() })
+func (f *Forum) EditQuietly(id int64) { f.change(id, "edit", f.rewrite) }
+
+// Redact edits a post and hides the revision, so only staff see the version rise.
+func (f *Forum) Redact(id int64) {
+	f.change(id, "edit", func(r *row) {
+		r.version++
+		r.hiddenRevisions++
+		f.rewrite(r)
+	})
 }
 
-// Set commits, deletes, hides, unlists or recovers a post.
-func (f *Forum) Set(id int64, s State) { f.change(id, "state", func(r *row) { r.state = s }) }
+// PurgeRevisions puts a post's version back to 1.
+func (f *Forum) PurgeRevisions(id int64) {
+	f.change(id, "edit", func(r *row) {
+		r.version = 1
+		r.hiddenRevisions = 0
+		f.announce(r, "rebaked")
+	})
+}
 
-// Move puts a post in another category.
-func (f *Forum) Move(id int64, category int) {
-	f.change(id, "move", func(r *row) { r.category = uint16(category) })
+func (f *Forum) rewrite(r *row) {
+	r.text = f.rand.Uint32()
+	r.updated = time.Now().UnixMilli()
+	f.announce(r, "revised")
+	f.postWebhook("post_edited", r)
+}
+
+// Set commits, deletes, hides, unlists or recovers one post.
+func (f *Forum) Set(id int64, s State) {
+	f.change(id, "state", func(r *row) {
+		old := r.state
+		r.state = s
+		switch {
+		case s == old:
+		case s == Deleted:
+			f.announce(r, "deleted")
+			f.postWebhook("post_destroyed", r)
+		case s == DeletedByAuthor:
+			r.version++
+			f.announce(r, "revised")
+			f.postWebhook("post_destroyed", r)
+		case old == Deleted:
+			f.announce(r, "recovered")
+			f.postWebhook("post_recovered", r)
+		case old == DeletedByAuthor:
+			r.version++
+			f.announce(r, "revised")
+			f.postWebhook("post_recovered", r)
+		case s == Whisper, old == Whisper:
+			f.announce(r, "revised")
+			f.postWebhook("post_edited", r)
+		case s == Hidden, old == Hidden:
+			f.announce(r, "acted")
+		}
+	})
 }
 
 // Backdate moves a post's creation time before all others.
@@ -81,23 +154,18 @@ func (f *Forum) retime(r *row, at time.Time) {
 	if !r.retimed {
 		f.retimed = append(f.retimed, r.id)
 	}
-	r.retimed, r.created = true, at.UnixMilli()
+	r.retimed = true
+	r.created = at.UnixMilli()
 }
 
-// Spoil changes how a post is served. [Sound] mends it.
-func (f *Forum) Spoil(id int64, flaw Flaw) { f.change(id, "", func(r *row) { r.flaw = flaw }) }
-
-// change panics on an id that is no post's, which is a mistake in the test.
+// change applies do to a post, and logs the result unless kind is empty.
 func (f *Forum) change(id int64, kind string, do func(*row)) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	i, ok := f.search(id)
-	if !ok {
-		panic(fmt.Sprintf("discoursetest: no post has the id %d", id))
-	}
-	do(&f.rows[i])
+	r := f.mustFind(id)
+	do(r)
 	if kind != "" {
-		f.log = append(f.log, entry{kind, time.Now(), f.rows[i]})
+		f.record(kind, r)
 	}
 }
 
@@ -106,8 +174,10 @@ func (f *Forum) Restore(lastID int64) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	i, _ := f.search(lastID + 1)
-	f.rows, f.lastID, f.bus.messages, f.bus.last = f.rows[:i], lastID, nil, 0
+	f.rows = f.rows[:i]
+	f.lastID = lastID
 	f.retimed = slices.DeleteFunc(f.retimed, func(id int64) bool { return id > lastID })
+	clear(f.bus.channels)
 }
 
 // Step does one random thing that a forum's users do, mostly posting.

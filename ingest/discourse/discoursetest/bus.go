@@ -2,86 +2,102 @@ package discoursetest
 
 import (
 	"fmt"
-	"net/http"
-	"strconv"
-	"strings"
-	"time"
+	"maps"
+	"slices"
 )
 
-const (
-	longPoll = 25 * time.Second
-	backlog  = 100
-)
+// backlog is how many messages a channel keeps.
+const backlog = 100
 
-// bus is the /latest channel of the message bus.
+// bus follows the message_bus gem.
 type bus struct {
-	messages []row // the newest has the id last
-	last     int
-	news     chan struct{} // closed and replaced at each message
+	channels map[string]*channel
+	polls    map[*heldPoll]bool
+	sent     int
 }
 
-func (b *bus) publish(r row) {
-	b.messages = append(b.messages[max(len(b.messages)-backlog+1, 0):], r)
-	b.last++
-	close(b.news)
-	b.news = make(chan struct{})
+type channel struct {
+	lastID   int
+	messages []message
 }
 
-// since returns the messages after position that a reader may see, and a
-// status message if there is another position to take.
-func (b *bus) since(position int, keyed bool) (messages []string, status string) {
-	status = fmt.Sprintf(`{"global_id":-1,"message_id":-1,"channel":"/__status","data":{"/latest":%d}}`, b.last)
-	if position < 0 || position > b.last {
-		return []string{status}, ""
+type message struct {
+	id       int
+	json     string
+	audience audience
+}
+
+// A heldPoll is a request that waits for messages.
+type heldPoll struct {
+	reader    reader
+	positions map[string]int
+	// waiting has been published and not yet written. Wake says that it grew.
+	waiting []string
+	wake    chan struct{}
+}
+
+// publish hands a message to the polls that may have it. The others learn
+// nothing until their next poll.
+func (b *bus) publish(name, data string, to audience) {
+	c := b.channels[name]
+	if c == nil {
+		c = new(channel)
+		b.channels[name] = c
 	}
-	for i, r := range b.messages {
-		if id := b.last - len(b.messages) + 1 + i; id > position && (keyed || r.category != RestrictedCategory) {
-			position = id
-			messages = append(messages, fmt.Sprintf(`{"global_id":%d,"message_id":%[1]d,"channel":"/latest","data":{"topic_id":%d,`+
-				`"message_type":"latest","payload":{"bumped_at":"%s","category_id":%d,"archetype":"regular"}}}`,
-				id, topicOf(r.id), stamp(r.created), r.category))
+	b.sent++
+	c.lastID++
+	text := fmt.Sprintf(`{"global_id":%d,"message_id":%d,"channel":"%s","data":%s}`, b.sent, c.lastID, name, data)
+	kept := c.messages[max(len(c.messages)-backlog+1, 0):]
+	c.messages = slices.Concat(kept, []message{{c.lastID, text, to}})
+	for p := range b.polls {
+		if _, subscribed := p.positions[name]; !subscribed || !to.includes(p.reader) {
+			continue
 		}
-	}
-	if position == b.last {
-		status = ""
-	}
-	return messages, status
-}
-
-// poll is called with f.mu held, and releases it while it waits. A message that
-// the reader may not see does not end the wait; the next poll skips over it.
-func (f *Forum) poll(r *http.Request, a access) reply {
-	scoped := a == adminKey && (f.opts.ReadOnly || f.opts.ListOnly) // neither scope allows a POST
-	if a == badKey || scoped || (f.opts.RateLimits && f.limits.byKey(a) > 0) {
-		a = anonymous
-	}
-	switch {
-	case f.faults.fire(BusDown):
-		return webPage(http.StatusBadGateway)
-	case a == anonymous && f.opts.LoginRequired:
-		return reply{status: http.StatusForbidden, body: []byte("Invalid Access")}.with("Content-Type", "text/plain")
-	}
-	position, err := strconv.Atoi(r.PostForm.Get("/latest"))
-	if err != nil {
-		return reply{status: http.StatusOK, body: []byte("[]")}
-	}
-	messages, status := f.bus.since(position, a != anonymous)
-	if status != "" {
-		messages = append(messages, status)
-	}
-	timeout := time.After(longPoll)
-	for waiting := !f.faults.fire(BusAtOnce); waiting && len(messages) == 0; {
-		news := f.bus.news
-		f.mu.Unlock()
+		p.waiting = append(p.waiting, text)
 		select {
-		case <-news:
-		case <-timeout:
-			waiting = false
-		case <-r.Context().Done():
-			waiting = false
+		case p.wake <- struct{}{}:
+		default:
 		}
-		f.mu.Lock()
-		messages, _ = f.bus.since(position, a != anonymous)
 	}
-	return reply{status: http.StatusOK, body: []byte("[" + strings.Join(messages, ",") + "]")}
+}
+
+// since returns the messages after positions that a reader may see. A status
+// message follows for each channel that was at -1, ahead of the bus, or had a
+// message withheld. A position of -(n+1) asks for the last n messages.
+func (b *bus) since(positions map[string]int, who reader) (messages []string) {
+	status := map[string]int{}
+	for _, name := range slices.Sorted(maps.Keys(positions)) {
+		var c channel
+		if known := b.channels[name]; known != nil {
+			c = *known
+		}
+		position := positions[name]
+		if position == -1 || position > c.lastID {
+			status[name] = c.lastID
+			continue
+		}
+		if position < 0 {
+			position += c.lastID + 1
+		}
+		for _, m := range c.messages {
+			switch {
+			case m.id <= position:
+			case m.audience.includes(who):
+				messages = append(messages, m.json)
+			default:
+				status[name] = c.lastID
+			}
+		}
+	}
+	if len(status) > 0 {
+		messages = append(messages, fmt.Sprintf(`{"global_id":-1,"message_id":-1,"channel":"/__status","data":%s}`, marshal(status)))
+	}
+	return messages
+}
+
+// ExpireChannels empties the bus, as seven idle days do. Message ids start again at 1.
+func (f *Forum) ExpireChannels() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	clear(f.bus.channels)
 }

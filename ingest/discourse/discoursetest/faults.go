@@ -10,7 +10,7 @@ import (
 // A Fault is a way for the forum to misbehave.
 type Fault int
 
-// The faults. Unless noted, each hits requests for pages and posts.
+// The faults. Unless noted, each hits all requests but polls.
 const (
 	// ServerError answers 502 with nginx's HTML.
 	ServerError Fault = iota
@@ -34,12 +34,24 @@ const (
 	Downgrade
 	// RevokedKey refuses the key.
 	RevokedKey
-	// LostGroup accepts the key, but keeps [RestrictedCategory] from it.
+	// LostGroup accepts the key, but keeps the restricted categories from it.
 	LostGroup
 	// BusDown answers polls with 502.
 	BusDown
 	// BusAtOnce answers polls without waiting for news.
 	BusAtOnce
+	// BusSilent answers polls as usual, but loses each message that is sent meanwhile.
+	BusSilent
+	// BusOverloaded answers polls with the bus's own 429, which asks for 30 to 149 s.
+	BusOverloaded
+	// BusBuffered holds a poll's chunks back until it ends, as some proxies do.
+	BusBuffered
+	// CategoriesDown answers requests for categories with 500.
+	CategoriesDown
+	// CrawlerBlocked answers each GET that has no key with 403.
+	CrawlerBlocked
+	// CrawlerSlowed allows one request a minute, polls and requests with a key included.
+	CrawlerSlowed
 	// Cached cannot be injected. It fires when the anonymous cache answers.
 	Cached
 	// RateLimited cannot be injected. It fires when Options.RateLimits refuses a request.
@@ -93,7 +105,7 @@ func (s *faults) answer() (reply, bool) {
 	case s.fire(LimitJSON):
 		return limitJSON(2500 * time.Millisecond), true
 	case s.fire(LimitText):
-		return limitText(3 * time.Second), true
+		return addressLimit(3 * time.Second), true
 	case s.fire(LimitHTML):
 		return webPage(http.StatusTooManyRequests), true
 	}

@@ -1,6 +1,10 @@
 // Package discoursetest simulates a Discourse forum: its post list as three
-// generations of releases serve it, its message bus, keys, cache and rate
-// limits, and faults that can be switched on.
+// generations of releases serve it, its topics, categories, message bus,
+// webhooks, keys, cache and rate limits, and faults that can be switched on.
+//
+// With [Options.SignalChanges] and [Options.WebhookSecret], each change sends the
+// bus messages and webhooks that Discourse sends for it. A method panics on an
+// id that is no post's, which is a mistake in the test.
 //
 // A [Forum] is an http.Handler. It starts no goroutine, so it also runs under
 // testing/synctest. [Forum.Visible] and [Forum.Log] are the expected answers.
@@ -8,6 +12,7 @@ package discoursetest
 
 import (
 	"cmp"
+	"fmt"
 	"math/rand/v2"
 	"slices"
 	"sync"
@@ -43,68 +48,37 @@ type Options struct {
 	// Subfolder is the path below which the forum lives, such as "/forum".
 	Subfolder string
 	// APIKey and UserAPIKey are the keys that the forum accepts. Either one
-	// reads [RestrictedCategory].
+	// reads every restricted category.
 	APIKey, UserAPIKey string
-	// Staff lets a key fetch deleted and hidden posts by id.
+	// Staff makes a key's user staff. By id, staff are served posts that are
+	// deleted, hidden, whispered or private. They also get review data.
 	Staff bool
 	// ReadOnly and ListOnly narrow the admin key's scope to GET requests, or to
 	// posts:list. The bus takes such a key for none.
 	ReadOnly, ListOnly bool
-	LoginRequired      bool
+	// ListCategories and ReadTopics add the scopes categories:list and topics:read to ListOnly.
+	ListCategories, ReadTopics bool
+	LoginRequired              bool
+	// LazyCategories keeps the categories out of /site.json, and pages /categories.json.
+	LazyCategories bool
+	// SignalChanges turns on the bus's /topic/ID, /delete and /recover. Without it
+	// only new posts and categories are signalled, so a test can hide a change.
+	SignalChanges bool
+	// WebhookSecret makes the forum queue signed calls for [Forum.Webhooks].
+	WebhookSecret string
 	// RateLimits enforces Discourse's default limits.
 	RateLimits bool
 	// Terse makes posts a fifth of their real size, for long tests.
 	Terse bool
 }
 
-// RestrictedCategory needs a key. The public categories are 1 to 5.
-const RestrictedCategory = 9
-
-// State is what has become of a post.
-type State uint8
-
-// The states of a post.
-const (
-	Normal State = iota
-	// Pending has an id but is not there yet: uncommitted, or in a private place.
-	Pending
-	Deleted
-	// Hidden is flagged. Releases before 3.4 list it without its text.
-	Hidden
-	// Unlisted is in an unlisted topic. Only releases before 3.4 list it.
-	Unlisted
-)
-
-// A Post is a post as the forum knows it.
-type Post struct {
-	ID, Topic int64
-	Number    int
-	Category  int
-	Version   int
-	Username  string
-	Raw       string
-	CreatedAt time.Time
-	State     State
-	Flaw      Flaw
-}
-
 // An Event is one entry of the forum's log.
 type Event struct {
-	// Kind is "post", "edit", "state" or "move".
+	// Kind is "post", "edit", "state", "move", "topic", "author" or "answer".
 	Kind string
 	At   time.Time
 	// Post is the post just after the event.
 	Post Post
-}
-
-// row is a post in 40 bytes. Its text follows from the seed.
-type row struct {
-	id, created, updated int64 // times in Unix milliseconds
-	text                 uint32
-	version, category    uint16
-	state                State
-	flaw                 Flaw
-	retimed              bool
 }
 
 type entry struct {
@@ -124,21 +98,32 @@ type Forum struct {
 	lastID int64
 	// retimed lists the posts whose creation time is out of step with their id.
 	retimed []int64
-	log     []entry
-	bus     bus
-	faults  faults
-	limits  limits
-	cache   map[string]cached
-	counts  Counts
+	// topics and authors hold only those that differ from their defaults.
+	topics     map[int64]topic
+	authors    map[uint16]author
+	categories map[int]Category
+	// loaded holds the posts that came from [Forum.Load].
+	loaded map[int64]loadedPost
+
+	webhooks webhooks
+	log      []entry
+	bus      bus
+	faults   faults
+	limits   limits
+	cache    map[string]cached
+	counts   Counts
 	// pageBytes is the likely size of the next page.
 	pageBytes int
 }
 
 // New returns a forum whose history ends a day ago.
 func New(opts Options) *Forum {
-	f := &Forum{opts: opts, rand: rand.New(rand.NewPCG(opts.Seed, 0)), cache: map[string]cached{}}
+	f := &Forum{
+		opts: opts, rand: rand.New(rand.NewPCG(opts.Seed, 0)), cache: map[string]cached{},
+		topics: map[int64]topic{}, authors: map[uint16]author{}, categories: defaultCategories(),
+		bus: bus{channels: map[string]*channel{}, polls: map[*heldPoll]bool{}},
+	}
 	f.corpus = corpus(f.rand)
-	f.bus.news = make(chan struct{})
 	density := cmp.Or(opts.Density, 1)
 	f.rows = make([]row, 0, int(float64(opts.History)*density))
 	start := time.Now().Add(-24*time.Hour - time.Duration(opts.History)*time.Second)
@@ -152,14 +137,28 @@ func New(opts Options) *Forum {
 	return f
 }
 
+// add appends an ordinary post in the topic whose turn it is.
 func (f *Forum) add(at time.Time) *row {
 	f.lastID++
+	id := f.lastID
+	topicID := topicOf(id)
 	f.rows = append(f.rows, row{
-		id: f.lastID, created: at.UnixMilli(), updated: at.UnixMilli(),
-		text: f.rand.Uint32(), version: 1, category: uint16(1 + topicOf(f.lastID)%5),
+		id: id, created: at.UnixMilli(), updated: at.UnixMilli(), text: f.rand.Uint32(), version: 1,
+		topicID: topicID, topic: f.topic(topicID), number: uint16(1 + (id-1)%32/4), author: f.author(uint16(1 + id%97)),
 	})
 	return &f.rows[len(f.rows)-1]
 }
+
+// mustFind returns the row of a post that the test says is there.
+func (f *Forum) mustFind(id int64) *row {
+	i, ok := f.search(id)
+	if !ok {
+		panic(fmt.Sprintf("discoursetest: no post has the id %d", id))
+	}
+	return &f.rows[i]
+}
+
+func (f *Forum) record(kind string, r *row) { f.log = append(f.log, entry{kind, time.Now(), *r}) }
 
 // search returns the index of the first row with at least this id.
 func (f *Forum) search(id int64) (int, bool) {
@@ -174,18 +173,20 @@ func (f *Forum) Get(id int64) (Post, bool) {
 	if !ok {
 		return Post{}, false
 	}
-	return f.post(f.rows[i]), true
+	return f.post(f.rows[i], reader{}), true
 }
 
 // Visible returns, oldest first, the posts that the post list shows with their
-// text, to a reader with a key or without one.
+// text, to a reader with a key or without one. It leaves out whispers, and the
+// placeholders of posts that their authors deleted.
 func (f *Forum) Visible(keyed bool) []Post {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	who := reader{keyed: keyed, member: keyed, staff: keyed && f.opts.Staff}
 	var posts []Post
 	for _, r := range f.rows {
-		if f.listed(r, keyed) && r.state != Hidden {
-			posts = append(posts, f.post(r))
+		if f.listed(r, who) && r.state != Hidden && r.state != Whisper && r.state != DeletedByAuthor {
+			posts = append(posts, f.post(r, who))
 		}
 	}
 	return posts
@@ -197,7 +198,7 @@ func (f *Forum) Log() []Event {
 	defer f.mu.Unlock()
 	events := make([]Event, len(f.log))
 	for i, e := range f.log {
-		events[i] = Event{Kind: e.kind, At: e.at, Post: f.post(e.row)}
+		events[i] = Event{Kind: e.kind, At: e.at, Post: f.post(e.row, reader{})}
 	}
 	return events
 }

@@ -98,6 +98,7 @@ func TestTheBusWaitsForNews(t *testing.T) {
 		poll := func(position, want string, wait time.Duration) {
 			req, reply := httptest.NewRequest(http.MethodPost, "/message-bus/1/poll", strings.NewReader("%2Flatest="+position)), httptest.NewRecorder()
 			req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
+			req.Header.Set("Dont-Chunk", "true")
 			start := time.Now()
 			f.ServeHTTP(reply, req)
 			if got := reply.Body.String(); !strings.Contains(got, want) || time.Since(start) != wait {

@@ -8,8 +8,11 @@ import (
 	"time"
 )
 
+// errorCodeHeader names the limit that a 429 from Discourse's middleware enforces.
+const errorCodeHeader = "Discourse-Rate-Limit-Error-Code"
+
 // limits holds Discourse's default rate limits. All clients share one address.
-type limits struct{ address10s, addressMinute, admin, userMinute, userDay window }
+type limits struct{ address10s, addressMinute, admin, userMinute, userDay, crawler window }
 
 // A window is the times of the requests that still count.
 type window []time.Time
@@ -50,12 +53,30 @@ func (l *limits) byKey(a access) (wait time.Duration) {
 	return wait
 }
 
+// byCrawler is the limit for an agent on the forum's slow-down list.
+func (l *limits) byCrawler() time.Duration {
+	wait := l.crawler.wait(1, time.Minute)
+	if wait == 0 {
+		l.crawler.count()
+	}
+	return wait
+}
+
 func limitJSON(wait time.Duration) reply {
 	return reply{status: http.StatusTooManyRequests, body: fmt.Appendf(nil,
 		`{"errors":["Too many requests."],"error_type":"rate_limit","extras":{"wait_seconds":%g}}`, wait.Seconds())}
 }
 
-func limitText(wait time.Duration) reply {
-	return reply{status: http.StatusTooManyRequests, body: []byte("Too many requests from this address.\n")}.
-		with("Content-Type", "text/plain").with("Retry-After", strconv.Itoa(int(math.Ceil(wait.Seconds()))))
+// limitText is a 429 from outside the application, which names its wait only in a header.
+func limitText(wait time.Duration, text string) reply {
+	seconds := int(math.Ceil(wait.Seconds()))
+	return plainText(http.StatusTooManyRequests, text).with("Retry-After", strconv.Itoa(seconds))
+}
+
+func addressLimit(wait time.Duration) reply {
+	return limitText(wait, "Too many requests from this address.\n").with(errorCodeHeader, "ip_10_secs_limit")
+}
+
+func crawlerLimit(wait time.Duration) reply {
+	return limitText(wait, "Too many crawling requests.\n").with(errorCodeHeader, "feedgate_crawler_rate_limit")
 }

@@ -1,20 +1,13 @@
 package discoursetest
 
 import (
-	"cmp"
-	"fmt"
-	"maps"
 	"net/http"
-	"slices"
 	"strconv"
 	"strings"
-	"time"
 )
 
-const pageSize = 50
-
 // Counts are the requests that a forum has had, answered or refused.
-type Counts struct{ Pages, Posts, Polls, KeyedPolls int }
+type Counts struct{ Pages, Posts, Topics, Categories, Polls, KeyedPolls int }
 
 // Requests returns the counts so far.
 func (f *Forum) Requests() Counts {
@@ -23,115 +16,135 @@ func (f *Forum) Requests() Counts {
 	return f.counts
 }
 
-type access int
+type endpoint int
 
 const (
-	anonymous access = iota
-	adminKey
-	userKey
-	badKey
+	noEndpoint   endpoint = iota
+	busPoll               // POST /message-bus/ID/poll
+	postList              // /posts.json
+	singlePost            // /posts/ID.json
+	topicView             // /t/ID.json and /t/ID/posts.json
+	siteInfo              // /site.json
+	categoryList          // /categories.json
+	categoryFind          // /categories/find.json
 )
 
-type reply struct {
-	status int
-	header [][2]string
-	body   []byte
-	hang   bool
+// endpointOf also returns the id in the path, if it has one.
+func (f *Forum) endpointOf(r *http.Request) (endpoint, int64) {
+	path, inside := strings.CutPrefix(r.URL.Path, f.opts.Subfolder+"/")
+	first, rest, _ := strings.Cut(strings.TrimSuffix(path, ".json"), "/")
+	id, _ := strconv.ParseInt(strings.TrimSuffix(rest, "/posts"), 10, 64)
+	switch {
+	case !inside:
+	case r.Method == http.MethodPost && first == "message-bus" && strings.HasSuffix(rest, "/poll"):
+		return busPoll, 0
+	case path == "posts.json":
+		return postList, 0
+	case first == "posts":
+		return singlePost, id
+	case first == "t":
+		return topicView, id
+	case path == "site.json":
+		return siteInfo, 0
+	case path == "categories.json":
+		return categoryList, 0
+	case path == "categories/find.json":
+		return categoryFind, 0
+	}
+	return noEndpoint, 0
 }
 
-func (r reply) with(name, value string) reply {
-	r.header = append(slices.Clip(r.header), [2]string{name, value})
-	return r
+func (c *Counts) add(e endpoint, a access) {
+	switch e {
+	case busPoll:
+		c.Polls++
+		if a != anonymous {
+			c.KeyedPolls++
+		}
+	case postList:
+		c.Pages++
+	case singlePost:
+		c.Posts++
+	case topicView:
+		c.Topics++
+	default:
+		c.Categories++
+	}
 }
 
-func refusal(status int, errorType string) reply {
-	return reply{status: status, body: fmt.Appendf(nil, `{"errors":["%s"],"error_type":"%s"}`, http.StatusText(status), errorType)}
-}
-
-// ServeHTTP serves /posts.json, /posts/ID.json, /site.json and the message bus.
+// ServeHTTP serves the forum's posts, topics, categories and message bus.
 func (f *Forum) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	if err := r.ParseForm(); err != nil {
+	err := r.ParseForm()
+	var positions map[string]int
+	if err == nil && r.Method == http.MethodPost {
+		positions, err = readPositions(r)
+	}
+	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadRequest)
 		return
 	}
 	f.mu.Lock()
-	answer := f.route(r)
+	answer := f.route(r, positions)
 	f.mu.Unlock()
-	if answer.hang {
+	switch {
+	case answer.hang:
 		<-r.Context().Done()
-		return
+	case answer.stream != nil:
+		answer.stream(w)
+	default:
+		answer.write(w)
 	}
-	w.Header().Set("Content-Type", "application/json; charset=utf-8")
-	w.Header().Set("Content-Length", strconv.Itoa(len(answer.body)))
-	for _, h := range answer.header {
-		w.Header().Set(h[0], h[1])
-	}
-	w.WriteHeader(answer.status)
-	_, _ = w.Write(answer.body) // a client that left is not the forum's problem
 }
 
-func (f *Forum) route(r *http.Request) reply {
-	path, inside := strings.CutPrefix(r.URL.Path, f.opts.Subfolder)
-	a := f.access(r)
-	isPoll := r.Method == http.MethodPost && strings.HasPrefix(path, "/message-bus/") && strings.HasSuffix(path, "/poll")
-	switch {
-	case !inside:
-		return webPage(http.StatusNotFound)
-	case isPoll:
-		f.counts.Polls++
-		if a != anonymous {
-			f.counts.KeyedPolls++
-		}
-	case path == "/posts.json":
-		f.counts.Pages++
-	case strings.HasPrefix(path, "/posts/"):
-		f.counts.Posts++
-	case path != "/site.json":
+// route is what lies in front of the application: its proxy and middleware.
+func (f *Forum) route(r *http.Request, positions map[string]int) reply {
+	e, id := f.endpointOf(r)
+	if e == noEndpoint {
 		return webPage(http.StatusNotFound)
 	}
-	if f.opts.RateLimits {
+	a := f.access(r)
+	f.counts.add(e, a)
+	if f.opts.RateLimits && a != adminKey {
 		if wait := f.limits.byAddress(); wait > 0 {
 			f.faults.fired[RateLimited]++
-			return limitText(wait)
+			return addressLimit(wait)
 		}
 	}
-	if isPoll {
-		return f.poll(r, a)
+	if f.faults.fire(CrawlerSlowed) {
+		if wait := f.limits.byCrawler(); wait > 0 {
+			return crawlerLimit(wait)
+		}
+	}
+	if e == busPoll {
+		return f.startPoll(r, positions, a)
+	}
+	if a == anonymous && f.faults.fire(CrawlerBlocked) {
+		return plainText(http.StatusForbidden, "Crawler is not allowed!")
 	}
 	if answer, ok := f.faults.answer(); ok {
 		return answer
 	}
 	if a != anonymous && f.faults.fire(Downgrade) {
-		return f.read(r, path, anonymous).with("Set-Cookie", "dosp=1; Path=/")
+		return f.admit(r, e, id, anonymous).with("Set-Cookie", "dosp=1; Path=/")
 	}
-	answer := f.read(r, path, a)
+	answer := f.admit(r, e, id, a)
 	if answer.status == http.StatusOK && f.faults.fire(Truncate) {
 		answer.body = answer.body[:len(answer.body)/2]
 	}
 	return answer
 }
 
-func (f *Forum) access(r *http.Request) access {
-	admin, user := r.Header.Get("Api-Key"), r.Header.Get("User-Api-Key")
-	switch {
-	case admin == "" && user == "":
-		return anonymous
-	case admin != "" && admin == f.opts.APIKey:
-		return adminKey
-	case user != "" && user == f.opts.UserAPIKey:
-		return userKey
-	}
-	return badKey
-}
-
-func (f *Forum) read(r *http.Request, path string, a access) reply {
+// admit checks the request's key, and then serves it.
+func (f *Forum) admit(r *http.Request, e endpoint, id int64, a access) reply {
 	switch {
 	case a == anonymous && f.opts.LoginRequired && f.opts.Release == V32:
 		return webPage(http.StatusFound).with("Location", f.opts.Subfolder+"/login")
 	case a == anonymous && f.opts.LoginRequired:
 		return refusal(http.StatusForbidden, "not_logged_in")
-	case a == badKey, a != anonymous && f.faults.fire(RevokedKey), a == adminKey && f.opts.ListOnly && path != "/posts.json":
-		return refusal(http.StatusForbidden, "invalid_access")
+	case a == anonymous:
+		return f.throughCache(r.URL.RequestURI(), func() reply { return f.serve(r, e, id, reader{}) })
+	case a == badKey, f.faults.fire(RevokedKey), a == adminKey && !f.inScope(e):
+		return forbidden()
 	}
 	if f.opts.RateLimits {
 		if wait := f.limits.byKey(a); wait > 0 {
@@ -139,106 +152,24 @@ func (f *Forum) read(r *http.Request, path string, a access) reply {
 			return limitJSON(wait)
 		}
 	}
-	member := a != anonymous && !f.faults.fire(LostGroup)
-	before, _ := strconv.ParseInt(r.Form.Get("before"), 10, 64) // anything else means the newest page
+	return f.serve(r, e, id, f.reader(a))
+}
+
+func (f *Forum) serve(r *http.Request, e endpoint, id int64, who reader) reply {
 	switch {
-	case path == "/site.json":
-		return site(member)
-	case path != "/posts.json":
-		return f.single(path, member, a != anonymous && f.opts.Staff)
-	case a == anonymous:
-		return f.cachedPage(r.URL.RequestURI(), before)
+	case e == postList:
+		before, _ := strconv.ParseInt(r.Form.Get("before"), 10, 64) // anything else means the newest page
+		return f.page(before, who)
+	case e == singlePost:
+		return f.single(id, who)
+	case e == topicView:
+		return f.viewTopic(id, r.Form, who)
+	case f.faults.fire(CategoriesDown):
+		return applicationError()
+	case e == siteInfo:
+		return f.site(who)
+	case e == categoryList:
+		return f.listCategories(r.Form, who)
 	}
-	return f.page(before, member)
-}
-
-func (f *Forum) listed(r row, member bool) bool {
-	old := f.opts.Release != Current
-	return (member || r.category != RestrictedCategory) && (r.state == Normal || old && (r.state == Hidden || r.state == Unlisted))
-}
-
-func (f *Forum) page(before int64, member bool) reply {
-	top, bottom := before, int64(1)
-	switch {
-	case before <= 0:
-		top = f.lastID
-	case f.opts.Release == Current:
-		top--
-	}
-	if f.opts.Release == V32 {
-		bottom = top - pageSize + 1
-	}
-	byTime := f.opts.Release != Current
-	var rows []row
-	end, _ := f.search(top + 1)
-	for i := end - 1; i >= 0 && f.rows[i].id >= bottom && len(rows) < pageSize; i-- {
-		if r := f.rows[i]; f.listed(r, member) && (!byTime || !r.retimed) {
-			rows = append(rows, r)
-		}
-	}
-	if byTime {
-		for _, id := range f.retimed {
-			if i, _ := f.search(id); id >= bottom && id <= top && f.listed(f.rows[i], member) {
-				rows = append(rows, f.rows[i])
-			}
-		}
-		slices.SortStableFunc(rows, func(a, b row) int { return cmp.Compare(b.created, a.created) })
-	}
-	body := append(make([]byte, 0, f.pageBytes), `{"latest_posts":[`...)
-	for i, r := range rows[:min(len(rows), pageSize)] {
-		if i > 0 {
-			body = append(body, ',')
-		}
-		body = f.render(body, r, true, f.counts.Pages)
-	}
-	f.pageBytes = min(len(body)*5/4, 1<<20)
-	return reply{status: http.StatusOK, body: append(body, "]}"...)}
-}
-
-// cached is the anonymous cache's entry for a URL. The first request only marks it.
-type cached struct {
-	reply reply
-	until time.Time
-}
-
-func (f *Forum) cachedPage(url string, before int64) reply {
-	now := time.Now()
-	if f.counts.Pages%1024 == 0 {
-		maps.DeleteFunc(f.cache, func(_ string, c cached) bool { return now.After(c.until) })
-	}
-	old := f.cache[url]
-	fresh := now.Before(old.until)
-	if fresh && old.reply.body != nil {
-		f.faults.fired[Cached]++
-		return old.reply.with("X-Discourse-Cached", "true")
-	}
-	answer, next := f.page(before, false), cached{until: now.Add(time.Minute)}
-	if fresh {
-		next.reply, answer = answer, answer.with("X-Discourse-Cached", "store")
-	}
-	f.cache[url] = next
-	return answer
-}
-
-func (f *Forum) single(path string, member, staff bool) reply {
-	id, _ := strconv.ParseInt(strings.TrimSuffix(strings.TrimPrefix(path, "/posts/"), ".json"), 10, 64)
-	i, ok := f.search(id)
-	if !ok || f.rows[i].state == Pending || f.rows[i].state == Deleted && !staff {
-		return refusal(http.StatusNotFound, "not_found")
-	}
-	if r := f.rows[i]; r.category == RestrictedCategory && !member || r.state == Hidden && !staff {
-		return refusal(http.StatusForbidden, "invalid_access")
-	}
-	return reply{status: http.StatusOK, body: f.render(nil, f.rows[i], false, f.counts.Pages)}
-}
-
-func site(member bool) reply {
-	var categories []string
-	for i, name := range []string{"General", "Support", "Features", "Themes", "Site feedback"} {
-		categories = append(categories, fmt.Sprintf(`{"id":%d,"name":"%s","read_restricted":false}`, i+1, name))
-	}
-	if member {
-		categories = append(categories, fmt.Sprintf(`{"id":%d,"name":"Staff","read_restricted":true}`, RestrictedCategory))
-	}
-	return reply{status: http.StatusOK, body: []byte(`{"categories":[` + strings.Join(categories, ",") + "]}")}
+	return f.findCategories(r.Form, who)
 }
