@@ -1,0 +1,216 @@
+package category
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/feedgate/feedgate/internal/retry"
+)
+
+const (
+	// nameAge is how long a listing serves a rule that needs no flags.
+	nameAge = time.Hour
+	// namePatience is how long a post waits for a listing that can add only its category's name.
+	namePatience = 500 * time.Millisecond
+)
+
+// A Directory keeps what is known of a forum's categories, and asks again when
+// that is too old. It is safe for concurrent use. [Directory.Run] must be running.
+type Directory struct {
+	rule   Rule
+	maxAge time.Duration
+	lister *Lister
+	wake   chan struct{}
+
+	mu sync.Mutex
+	// known is replaced, never changed, as Flags share it.
+	known map[int64]Category
+	// asked is when the listing that last settled an id began, also if it lacked the id.
+	asked map[int64]time.Time
+	// expiries counts the calls of Expire.
+	expiries int
+	// next is the listing that has not begun yet.
+	next *round
+	// failure is the last listing's error. It is the answer until retryAt.
+	failure error
+	retryAt time.Time
+}
+
+// A round is one listing, which all who wait for it share.
+type round struct {
+	wanted map[int64]bool
+	done   chan struct{}
+}
+
+func newRound() *round { return &round{wanted: map[int64]bool{}, done: make(chan struct{})} }
+
+// NewDirectory returns a directory whose flags are at most maxAge old.
+func NewDirectory(getter Getter, rule Rule, maxAge time.Duration) *Directory {
+	if !rule.strict() {
+		maxAge = nameAge
+	}
+	return &Directory{
+		rule: rule, maxAge: maxAge, lister: NewLister(getter, rule.Keyed),
+		wake: make(chan struct{}, 1), asked: map[int64]time.Time{}, next: newRound(),
+	}
+}
+
+// Cached returns the last flags, which may be old or empty. It makes no request.
+func (d *Directory) Cached() Flags {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return NewFlags(d.rule, d.known)
+}
+
+// Expire says that a category has changed, so the next call of Flags asks the forum.
+func (d *Directory) Expire() {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.expiries++
+	clear(d.asked)
+}
+
+// Flags returns flags on which posts in the given categories may be published
+// now. Call it after reading those posts. It asks the forum only if it must. The
+// error, if any, says why a verdict is [Unknown], and the flags are still valid.
+func (d *Directory) Flags(ctx context.Context, ids []int64) (Flags, error) {
+	oldest := time.Now().Add(-d.maxAge)
+	var impatient <-chan time.Time
+	if !d.rule.strict() && !d.rule.filters() {
+		impatient = time.After(namePatience)
+	}
+	for {
+		done := d.request(ids, oldest)
+		if done == nil {
+			return d.answer(ids, oldest)
+		}
+		select {
+		case <-done:
+		case <-impatient:
+			return d.answer(ids, oldest)
+		case <-ctx.Done():
+			return NewFlags(d.rule, nil), ctx.Err()
+		}
+	}
+}
+
+// request asks for a listing and returns what to wait on, or nil if there is no use in one.
+func (d *Directory) request(ids []int64, oldest time.Time) <-chan struct{} {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	stale := func(id int64) bool {
+		line, _ := lineage(d.known, id)
+		return id > 0 && slices.ContainsFunc(line, func(id int64) bool { return d.asked[id].Before(oldest) })
+	}
+	if !slices.ContainsFunc(ids, stale) || time.Now().Before(d.retryAt) {
+		return nil
+	}
+	for _, id := range ids {
+		if id > 0 {
+			d.next.wanted[id] = true
+		}
+	}
+	select {
+	case d.wake <- struct{}{}:
+	default:
+	}
+	return d.next.done
+}
+
+func (d *Directory) answer(ids []int64, oldest time.Time) (Flags, error) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	if !d.rule.strict() {
+		return NewFlags(d.rule, d.known), nil
+	}
+	fresh := maps.Clone(d.known)
+	maps.DeleteFunc(fresh, func(id int64, _ Category) bool { return d.asked[id].Before(oldest) })
+	flags := NewFlags(d.rule, fresh)
+	i := slices.IndexFunc(ids, func(id int64) bool { return flags.Verdict(id) == Unknown })
+	if i < 0 {
+		return flags, nil
+	}
+	return flags, d.explain(ids[i], fresh[ids[i]])
+}
+
+func (d *Directory) explain(id int64, c Category) error {
+	const held = "posts in category %d are held back"
+	switch {
+	case id <= 0:
+		return errors.New("posts that name no category are held back: set categories.restricted to true if they may be published")
+	case c.Unlisted:
+		return fmt.Errorf(held+", as the key may not list its parent: give the key the read-only scope, "+
+			"or name the category in categories.include or categories.exclude", id)
+	case d.failure != nil:
+		return fmt.Errorf(held+", as it may be restricted: %w: if this lasts, give the key the read-only scope", id, d.failure)
+	}
+	return fmt.Errorf(held+", as the forum does not list it or its parent: name it in categories.include or categories.exclude", id)
+}
+
+// Run makes the listings that Flags asks for, until ctx ends.
+func (d *Directory) Run(ctx context.Context) error {
+	backoff := retry.Backoff{Min: time.Second, Max: max(d.maxAge/2, time.Second)}
+	for {
+		select {
+		case <-d.wake:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		r, expiries := d.begin()
+		if len(r.wanted) > 0 {
+			began := time.Now()
+			listing, err := d.lister.List(ctx, slices.Sorted(maps.Keys(r.wanted)))
+			if err != nil {
+				d.lister.Forget() // someone may be changing the key's scope just now
+				d.fail(err, backoff.Next())
+			} else {
+				backoff.Reset()
+				d.learn(listing, began, expiries)
+			}
+		}
+		close(r.done)
+	}
+}
+
+// begin takes the next round, and the number of expiries that it comes after.
+func (d *Directory) begin() (*round, int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	r := d.next
+	d.next = newRound()
+	return r, d.expiries
+}
+
+func (d *Directory) fail(err error, wait time.Duration) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.failure = err
+	d.retryAt = time.Now().Add(wait)
+}
+
+func (d *Directory) learn(listing Listing, began time.Time, expiries int) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.failure = nil
+	known := map[int64]Category{}
+	maps.Copy(known, d.known)
+	for _, id := range listing.Missing {
+		delete(known, id)
+	}
+	maps.Copy(known, listing.Categories)
+	d.known = known
+	if expiries != d.expiries {
+		return // the listing may be older than the change
+	}
+	for id := range listing.Categories {
+		d.asked[id] = began
+	}
+	for _, id := range listing.Missing {
+		d.asked[id] = began
+	}
+}
