@@ -16,8 +16,8 @@ type News struct {
 	Categories bool
 	// Posts changed, and so did something that all the posts of Topics share.
 	Posts, Topics []int64
-	// SuspectTopics had a message that the forum withheld or no longer keeps. It
-	// could be a move into a restricted category, but is more often of no interest.
+	// SuspectTopics had a message that the forum withheld. It could be a move into
+	// a restricted category, but is more often for another user.
 	SuspectTopics []int64
 }
 

@@ -98,14 +98,14 @@ func (s *subscription) apply(messages []message) (news News) {
 		var positions map[string]int64
 		_ = json.Unmarshal(m.Data, &positions, rawjson.Lenient) // a position that is not taken is sent again
 		for channel, position := range positions {
-			s.advance(channel, position, 0, &news)
+			s.applyStatus(channel, position, &news)
 		}
 	}
 	return news
 }
 
 func (s *subscription) applyMessage(m message, news *News) {
-	s.advance(m.Channel, m.ID, 1, news)
+	s.move(m.Channel, m.ID)
 	data := parseData(m)
 	switch topic := topicOf(m.Channel); {
 	case m.Channel == latestChannel:
@@ -120,24 +120,34 @@ func (s *subscription) applyMessage(m message, news *News) {
 	}
 }
 
-// advance sets a channel's position, after so many delivered messages. If the
-// position moved by any other amount, messages were withheld or have expired.
-func (s *subscription) advance(channel string, position, delivered int64, news *News) {
+// applyStatus takes a position that came with no message. The bus sends one at
+// the first subscription, after it withheld a message, and when a channel expired.
+func (s *subscription) applyStatus(channel string, position int64, news *News) {
+	old, followed := s.move(channel, position)
+	switch missed := old >= 0 && position > 0; {
+	case !followed, position == old:
+	case channel == latestChannel:
+		news.Scan = true
+	case channel == categoriesChannel && missed:
+		news.Categories = true
+	case topicOf(channel) > 0 && missed:
+		news.SuspectTopics = append(news.SuspectTopics, topicOf(channel))
+	}
+}
+
+// move sets the position of a channel, if it is followed, and returns the old one.
+func (s *subscription) move(channel string, position int64) (old int64, followed bool) {
 	position = max(position, 0)
-	missed := func(old int64) bool { return old >= 0 && position != old+delivered && position != delivered }
-	topic := topicOf(channel)
-	if w, ok := s.topics[topic]; ok {
-		if missed(w.position) {
-			news.SuspectTopics = append(news.SuspectTopics, topic)
-		}
-		w.position = position
-		s.topics[topic] = w
-	}
-	if old, ok := s.site[channel]; ok {
-		news.Scan = news.Scan || channel == latestChannel && position != old
-		news.Categories = news.Categories || channel == categoriesChannel && missed(old)
+	if old, followed = s.site[channel]; followed {
 		s.site[channel] = position
+		return old, true
 	}
+	topic := topicOf(channel)
+	w, followed := s.topics[topic]
+	if followed {
+		s.topics[topic] = watched{newestPost: w.newestPost, position: position}
+	}
+	return w.position, followed
 }
 
 // settle follows a poll's first array, which holds all the backlog that was asked

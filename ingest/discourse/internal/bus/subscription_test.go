@@ -31,7 +31,7 @@ func TestWhatMessagesMean(t *testing.T) {
 		"counters":             {on("/topic/7", 11, `{"id":7,"type":"stats"}`), News{}},
 		"a plugin's data":      {on("/topic/7", 11, `["revised"]`), News{}},
 		"a withheld message":   {status(`{"/topic/7":11}`), News{SuspectTopics: []int64{7}}},
-		"a skipped message":    {on("/topic/7", 12, `{"type":"liked"}`), News{SuspectTopics: []int64{7}}},
+		"a skipped message":    {on("/topic/7", 12, `{"type":"liked"}`), News{}},
 		"an expired channel":   {status(`{"/topic/7":0,"/categories":0}`), News{}},
 		"a restarted channel":  {status(`{"/topic/7":2}`), News{SuspectTopics: []int64{7}}},
 		"a deleted topic":      {on("/delete", 11, `{"topic_id":99}`), News{Topics: []int64{99}}},
