@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"net"
 	"reflect"
+	"slices"
 	"strconv"
 	"time"
 
@@ -19,7 +20,7 @@ import (
 	"github.com/feedgate/feedgate/schema"
 )
 
-// DefaultHTTP is where /metrics and the probes are served.
+// DefaultHTTP is where the status page, /metrics and the probes are served.
 const DefaultHTTP = "127.0.0.1:9464"
 
 // The variables that give a default to a setting.
@@ -60,6 +61,10 @@ type Input struct {
 	URLs map[schema.Kind][]string
 	// UserAgent is what every source calls itself upstream.
 	UserAgent string
+	// SourceNamesOnly is for a command that talks to the broker and to no upstream.
+	// Faults in a source's settings, such as a variable that is not set, are
+	// ignored. Only the name and the kind of such a source can be relied on.
+	SourceNamesOnly bool
 
 	// LookupEnv answers ${NAME}.
 	LookupEnv func(name string) (string, bool)
@@ -90,7 +95,11 @@ func build(in Input, text []byte) (*Config, error) {
 		if err != nil {
 			return nil, err
 		}
-		newDecoder(report, env).section("", root, c.topLevelFields(in), map[string]bool{})
+		d := newDecoder(report, env)
+		if in.SourceNamesOnly {
+			d.entries = newDecoder(newReport(in.File), env) // nobody reads its report
+		}
+		d.section("", root, c.topLevelFields(in), map[string]bool{})
 		if err := report.err(); err != nil {
 			return nil, err
 		}
@@ -98,6 +107,11 @@ func build(in Input, text []byte) (*Config, error) {
 	c.overlay(in, env, report)
 	c.addFlagSources(in, report)
 	c.validate(report)
+	if in.SourceNamesOnly {
+		c.Sources = slices.DeleteFunc(c.Sources, func(s Source) bool { return s.Name() == "" })
+	} else {
+		c.validateSources(report)
+	}
 	if err := report.err(); err != nil {
 		return nil, err
 	}
@@ -108,9 +122,8 @@ func build(in Input, text []byte) (*Config, error) {
 func (c *Config) topLevelFields(in Input) []field {
 	fields := fieldsOf(reflect.ValueOf(c).Elem())
 	for _, kind := range kinds {
-		addEntry := func(index int) reflect.Value {
-			source := c.addSource(kind, ingest.Basics{UserAgent: in.UserAgent}, index)
-			return reflect.ValueOf(source.Settings).Elem()
+		addEntry := func(index int) *Source {
+			return c.addSource(kind, ingest.Basics{UserAgent: in.UserAgent}, index)
 		}
 		fields = append(fields, field{name: string(kind.Name), addEntry: addEntry})
 	}
@@ -172,7 +185,6 @@ func (c *Config) validate(report *report) {
 	if format := c.Log.Format; format != "" && format != "text" && format != "json" {
 		report.fail("log.format", "is %q: use text or json", format)
 	}
-	c.validateSources(report)
 }
 
 func isAddress(s string) bool {

@@ -1,6 +1,8 @@
 package config
 
 import (
+	"crypto/sha256"
+	"os"
 	"reflect"
 	"slices"
 	"strings"
@@ -17,10 +19,16 @@ type decoder struct {
 	inside map[*yaml.Node]bool
 	// spent is the size of the config so far, with its aliases expanded.
 	spent int
+	// entries decodes the sources. It is the decoder itself, unless their faults are to be ignored.
+	entries *decoder
+	// files are those that the present source has named so far.
+	files filesRead
 }
 
 func newDecoder(report *report, env environment) *decoder {
-	return &decoder{report: report, env: env, inside: map[*yaml.Node]bool{}}
+	d := &decoder{report: report, env: env, inside: map[*yaml.Node]bool{}}
+	d.entries = d
+	return d
 }
 
 // decode fills f from node, the value of key.
@@ -59,7 +67,7 @@ func (d *decoder) decode(key string, node *yaml.Node, f field) {
 	}
 }
 
-func (d *decoder) sourceList(key string, node *yaml.Node, addEntry func(int) reflect.Value) {
+func (d *decoder) sourceList(key string, node *yaml.Node, addEntry func(int) *Source) {
 	if isNull(node) {
 		return
 	}
@@ -69,8 +77,17 @@ func (d *decoder) sourceList(key string, node *yaml.Node, addEntry func(int) ref
 	}
 	for i, entry := range node.Content {
 		d.report.mark(item(key, i), entry)
-		d.decode(item(key, i), entry, field{value: addEntry(i)})
+		d.entries.source(addEntry(i), entry)
 	}
+}
+
+// source fills s from its entry in the file.
+func (d *decoder) source(s *Source, entry *yaml.Node) {
+	d.files = filesRead{}
+	d.decode(s.key, entry, field{value: reflect.ValueOf(s.Settings).Elem()})
+	s.entry = entry
+	s.env = d.env
+	s.files = d.files
 }
 
 func (d *decoder) list(key string, node *yaml.Node, f field) {
@@ -180,6 +197,14 @@ func (d *decoder) setScalar(key string, node *yaml.Node, f field) error {
 		if err := checkCertificates(text); err != nil {
 			return err
 		}
+		certificates, err := os.ReadFile(text)
+		if err != nil {
+			return d.env.unreadable(err)
+		}
+		d.files.certificates = sha256.Sum256(append(certificates, d.files.certificates[:]...))
+	}
+	if f.fromFile {
+		d.files.secret = true
 	}
 	return parse(text, f.value, f.tag)
 }

@@ -19,8 +19,8 @@ type field struct {
 	// fromFile is true when the file used the key's _file form.
 	fromFile bool
 	// addEntry is set, in place of value, for a list of sources. It adds a source
-	// and returns its settings.
-	addEntry func(index int) reflect.Value
+	// and returns it to be filled in.
+	addEntry func(index int) *Source
 }
 
 // fieldsOf returns the fields of the struct v, in order.

@@ -7,6 +7,8 @@ import (
 	"regexp"
 	"strings"
 
+	"go.yaml.in/yaml/v4"
+
 	"github.com/feedgate/feedgate/ingest"
 )
 
@@ -16,6 +18,20 @@ type Source struct {
 	Settings ingest.Config
 
 	key string // where it is in the file, such as "discourse[0]"
+
+	// These let RereadSecrets decode the source again.
+	basics ingest.Basics
+	entry  *yaml.Node
+	env    environment
+	files  filesRead
+}
+
+// filesRead is what a source's settings took from other files.
+type filesRead struct {
+	// secret is true if a key had its _file form.
+	secret bool
+	// certificates is a hash of the PEM files, of which the settings hold only the paths.
+	certificates [sha256.Size]byte
 }
 
 // Name is the source's name.
@@ -28,10 +44,10 @@ func (s Source) Origin() ingest.Origin { return ingest.Origin{Kind: s.Kind.Name,
 func (s Source) New(m *ingest.Monitor) (ingest.Source, error) { return s.Kind.NewSource(s.Settings, m) }
 
 // addSource appends a source of this kind, and returns it to be filled in.
-func (c *Config) addSource(kind ingest.Kind, basics ingest.Basics, index int) Source {
-	source := Source{Kind: kind, Settings: kind.NewConfig(basics), key: item(string(kind.Name), index)}
+func (c *Config) addSource(kind ingest.Kind, basics ingest.Basics, index int) *Source {
+	source := Source{Kind: kind, Settings: kind.NewConfig(basics), key: item(string(kind.Name), index), basics: basics}
 	c.Sources = append(c.Sources, source)
-	return source
+	return &c.Sources[len(c.Sources)-1]
 }
 
 // Source finds a source by its name.
