@@ -55,7 +55,7 @@ func TestSuperviseRetriesUntilAStop(t *testing.T) {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
 		defer cancel()
 		ingest.Supervise(ctx, s, s, m)
-		if got := m.Status(); len(s.steps) != 1 || !s.released || got.State != status.Stopped || got.Problem != "wrapped: corrupt" {
+		if got := m.Status(); len(s.steps) != 1 || s.released || got.State != status.Stopped || got.Problem != "wrapped: corrupt" {
 			t.Errorf("%d steps left, released %v, status %+v", len(s.steps), s.released, got)
 		}
 	})

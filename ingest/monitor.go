@@ -3,7 +3,6 @@ package ingest
 import (
 	"errors"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
@@ -24,7 +23,7 @@ type Monitor struct {
 	// Log carries the source's name.
 	Log *slog.Logger
 
-	redactor     *strings.Replacer
+	secrets      redact.Set
 	rejectionLog rate.Sometimes // a flood of bad input must not flood the log
 	changed      chan struct{}
 
@@ -32,6 +31,7 @@ type Monitor struct {
 	series    *status.Series
 	condition status.Condition
 	status    status.Status // its State and Problem come from condition
+	refused   bool          // the upstream refused the credential; see TakeRefusal
 }
 
 // NewMonitor starts the source's series at zero. The secrets are hidden in its
@@ -40,13 +40,13 @@ func NewMonitor(origin Origin, metrics *status.Metrics, log *slog.Logger, secret
 	m := &Monitor{
 		Origin:       origin,
 		Log:          log.With("source", origin.Name),
-		redactor:     redact.New(secrets...),
 		rejectionLog: rate.Sometimes{Interval: 10 * time.Second},
 		changed:      make(chan struct{}, 1),
 		series:       metrics.Series(origin.Name),
 		condition:    status.Condition{Phase: status.Standby},
 		status:       status.Status{Name: origin.Name, Kind: origin.Kind},
 	}
+	m.secrets.Add(secrets...)
 	m.series.SetCondition(m.condition)
 	m.Expect(origin.Kind.GapType(), origin.Kind.RejectedType())
 	return m
@@ -58,11 +58,38 @@ func (m *Monitor) Status() status.Status {
 	defer m.mu.Unlock()
 	current := m.status
 	current.State, current.Problem = m.condition.Shown()
+	current.Recent = current.Recent.At(time.Now())
 	return current
 }
 
 // Changed receives a value after the source's phase or problem has changed.
 func (m *Monitor) Changed() <-chan struct{} { return m.changed }
+
+// The calls that the gateway makes.
+
+// TakeRefusal reports whether the upstream has refused the credential since the
+// last call. It stays true for as long as the source then fails.
+func (m *Monitor) TakeRefusal() bool {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	refused := m.refused
+	m.refused = refused && m.condition.Problem != ""
+	return refused
+}
+
+// Reconfigured reports that the source starts again with new settings, which
+// hold these secrets. The counters go on.
+func (m *Monitor) Reconfigured(secrets ...string) {
+	m.secrets.Add(secrets...)
+	m.apply(status.Reconfigured, nil)
+}
+
+// Close removes the source's series. Nothing may report afterwards.
+func (m *Monitor) Close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.series.Delete()
+}
 
 // The reports that a source makes.
 
@@ -167,6 +194,8 @@ func (m *Monitor) Stored(records []Record, start time.Time) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.status.LastRecord = now
+	m.status.Records += int64(len(records))
+	m.status.Recent = m.status.Recent.Add(now, len(records))
 	for i := range records {
 		record := &records[i]
 		m.series.Published(record.Type).Inc()
@@ -197,6 +226,9 @@ func (m *Monitor) apply(event status.Event, cause error) bool {
 	problem := m.describe(cause)
 	m.mu.Lock()
 	defer m.mu.Unlock()
+	if errors.Is(cause, ErrCredentialRefused) {
+		m.refused = true
+	}
 	return m.setCondition(m.condition.After(event, problem))
 }
 
@@ -219,5 +251,5 @@ func (m *Monitor) describe(err error) string {
 	if err == nil {
 		return ""
 	}
-	return m.redactor.Replace(err.Error())
+	return m.secrets.Replace(err.Error())
 }

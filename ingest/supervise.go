@@ -23,9 +23,9 @@ type Store interface {
 
 // Supervise runs source until ctx ends, starting it again from a recovery
 // after each failure. A [StopError] stops it for good; it then stays owned, so
-// that its status shows the reason.
+// that its status shows the reason. The caller releases store, or keeps it to
+// run the source again with new settings.
 func Supervise(ctx context.Context, source Source, store Store, m *Monitor) {
-	defer store.Release()
 	backoff := retry.Backoff{Min: 50 * time.Millisecond, Max: 2 * time.Second}
 	for {
 		start := time.Now()

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"log/slog"
 	"strings"
 	"text/tabwriter"
 
@@ -25,10 +24,8 @@ type app struct {
 	process
 	out, console *terminal.Console // stdout and stderr, escaped
 	input        config.Input
-
-	// These are set by load.
-	config   *config.Config
-	redactor *strings.Replacer
+	redactor     *redact.Set
+	config       *config.Config // set by load
 }
 
 func newApp(p process, file string) *app {
@@ -39,7 +36,7 @@ func newApp(p process, file string) *app {
 	return &app{
 		process: p, out: terminal.NewConsole(p.stdout), console: terminal.NewConsole(p.stderr),
 		input:    config.Input{File: file, LookupEnv: p.lookupEnv, Defaults: getenv},
-		redactor: redact.New(),
+		redactor: &redact.Set{},
 	}
 }
 
@@ -49,6 +46,7 @@ type sourceFlags struct {
 	X         []string `name:"x" placeholder:"URL" sep:"none" help:"Add an X feed, named after its URL. Repeatable."`
 }
 
+// load reads the config.
 func (a *app) load(flags sourceFlags) (err error) {
 	a.input.URLs = map[schema.Kind][]string{schema.KindDiscourse: flags.Discourse, schema.KindX: flags.X}
 	a.input.UserAgent = "feedgate/" + buildVersion() + " (+https://github.com/feedgate/feedgate)"
@@ -56,19 +54,38 @@ func (a *app) load(flags sourceFlags) (err error) {
 	if err != nil {
 		return err
 	}
-	a.redactor = redact.New(a.config.Secrets()...)
+	a.redactor.Add(a.config.Secrets()...)
 	return nil
 }
 
 // loadSources is load for a command that has nothing to do without a source.
 func (a *app) loadSources(flags sourceFlags) error {
-	switch err := a.load(flags); {
-	case err != nil || len(a.config.Sources) > 0:
+	if err := a.load(flags); err != nil {
 		return err
-	case a.config.File != "":
-		return fmt.Errorf("%s: no sources: list one under %s, with a name and a url", a.config.File, config.KindNames())
+	}
+	return requireSources(a.config)
+}
+
+func requireSources(c *config.Config) error {
+	switch {
+	case len(c.Sources) > 0:
+		return nil
+	case c.File != "":
+		return fmt.Errorf("%s: no sources: list one under %s, with a name and a url", c.File, config.KindNames())
 	}
 	return errors.New("no sources: give --discourse URL, --x URL or --config FILE, or try `feedgate demo`")
+}
+
+// configured returns the sources of the config, or nil if there is no config.
+func (a *app) configured() []ingest.Origin {
+	if a.config.File == "" && len(a.config.Sources) == 0 {
+		return nil
+	}
+	origins := []ingest.Origin{}
+	for _, s := range a.config.Sources {
+		origins = append(origins, s.Origin())
+	}
+	return origins
 }
 
 // newSource makes the configured source with this name, for a tool.
@@ -85,27 +102,6 @@ func (a *app) newSource(name string) (ingest.Source, *ingest.Monitor, error) {
 // monitor is for a source that a tool uses once, with nothing to scrape it.
 func (a *app) monitor(origin ingest.Origin) *ingest.Monitor {
 	return ingest.NewMonitor(origin, status.NewMetrics(nil), a.quietLogger())
-}
-
-// quietLogger is for a command whose output is not its log.
-func (a *app) quietLogger() *slog.Logger {
-	if level := a.config.Log.Level; level != slog.LevelInfo {
-		return a.logger(level)
-	}
-	return a.logger(slog.LevelWarn)
-}
-
-func (a *app) logger(level slog.Level) *slog.Logger {
-	options := &slog.HandlerOptions{Level: level, ReplaceAttr: func(_ []string, attr slog.Attr) slog.Attr {
-		if kind := attr.Value.Kind(); kind == slog.KindString || kind == slog.KindAny {
-			attr.Value = slog.StringValue(a.redactor.Replace(attr.Value.String()))
-		}
-		return attr
-	}}
-	if a.config.Log.Format == "json" {
-		return slog.New(slog.NewJSONHandler(a.console, options))
-	}
-	return slog.New(slog.NewTextHandler(a.console, options))
 }
 
 func (a *app) report(err error) { a.notef("feedgate: %v", err) }

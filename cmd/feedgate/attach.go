@@ -10,9 +10,19 @@ import (
 
 var errClaimed = errors.New("a gateway is starting, and needs the data directory: run this command again")
 
-// attach loads the config, and lends its broker to a tool. A tool that has the
+// A tool is a command's work with the broker.
+type tool func(context.Context, *app, *publish.Broker) error
+
+// attach loads the config, and lends its broker to a tool. The tool learns only
+// the names and kinds of the sources, so it runs without their variables and secrets.
+func (a *app) attach(ctx context.Context, flags sourceFlags, use tool) error {
+	a.input.SourceNamesOnly = true
+	return a.attachWithSources(ctx, flags, use)
+}
+
+// attachWithSources is attach for a tool that makes a source. A tool that has the
 // data directory open gives way to a gateway, even while its output is blocked.
-func (a *app) attach(ctx context.Context, flags sourceFlags, use func(context.Context, *app, *publish.Broker) error) error {
+func (a *app) attachWithSources(ctx context.Context, flags sourceFlags, use tool) error {
 	if err := a.load(flags); err != nil {
 		return err
 	}
@@ -35,7 +45,8 @@ func (a *app) attach(ctx context.Context, flags sourceFlags, use func(context.Co
 		evict(errClaimed)
 		broker.Close()
 	})
-	if err = use(ctx, a, broker); err != nil && errors.Is(context.Cause(ctx), errClaimed) {
+	err = use(ctx, a, broker)
+	if err != nil && errors.Is(context.Cause(ctx), errClaimed) {
 		return errClaimed
 	}
 	return err

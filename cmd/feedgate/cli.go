@@ -13,7 +13,6 @@ import (
 	"github.com/alecthomas/kong"
 
 	"github.com/feedgate/feedgate/cmd/internal/config"
-	"github.com/feedgate/feedgate/internal/redact"
 )
 
 // The exit codes, beside 0.
@@ -73,7 +72,7 @@ func run(ctx context.Context, args []string, p process) int {
 	var cli commands
 	answered := false // by --help or --version
 	parser := kong.Must(&cli,
-		kong.Name("feedgate"), kong.Description(description()), kong.Vars{"version": versionLine()},
+		kong.Name("feedgate"), kong.Description(description()), kong.Vars{"version": thisBuild().String()},
 		kong.Writers(p.stdout, p.stderr), kong.Exit(func(int) { answered = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, WrapUpperBound: 100}),
 		kong.BindFor(ctx), durations,
@@ -89,7 +88,8 @@ func run(ctx context.Context, args []string, p process) int {
 	}
 	a := newApp(p, cli.Config)
 	if err != nil {
-		a.report(fmt.Errorf("%s\n%s", redact.New(credentialed(args)...).Replace(err.Error()), usageHint(err)))
+		a.redactor.Add(credentialed(args)...)
+		a.report(fmt.Errorf("%w\n%s", err, usageHint(err)))
 		return exitUsage
 	}
 	if err := command.Run(a); err != nil {

@@ -49,7 +49,7 @@ func TestExamples(t *testing.T) {
 
 func TestVersion(t *testing.T) {
 	for _, arg := range []string{"version", "--version"} {
-		contains(t, shell{t: t}.ok(arg), "feedgate "+buildVersion()+" (go")
+		contains(t, shell{t: t}.ok(arg), "feedgate "+buildVersion()+" (commit unknown")
 	}
 }
 

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/feedgate/feedgate/cmd/internal/overview"
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/publish"
 	"github.com/feedgate/feedgate/publish/inspect"
@@ -38,7 +39,7 @@ func (s sourceArg) find(ctx context.Context, a *app, broker *publish.Broker) (in
 	if err != nil {
 		return inspect.SourceInfo{}, err
 	}
-	all := reconcile(stored, a.config)
+	all := overview.Reconcile(stored, a.configured())
 	i := slices.IndexFunc(all, func(info inspect.SourceInfo) bool { return info.Name == s.Name })
 	if i < 0 {
 		return inspect.SourceInfo{}, fmt.Errorf("no source is named %q: `feedgate status` lists them", s.Name)
@@ -69,7 +70,7 @@ func (c *cursorShowCommand) run(ctx context.Context, a *app, broker *publish.Bro
 	}
 	rows := [][]string{
 		{"source", info.Name}, {"kind", string(info.Kind)}, {"state", string(info.State)}, {"owner", info.Owner},
-		{"position", info.Position}, {"sequence", strconv.FormatUint(info.Sequence, 10)}, {"saved", ago(info.SavedAt, time.Now())},
+		{"position", info.Position}, {"sequence", strconv.FormatUint(info.Sequence, 10)}, {"saved", overview.Ago(info.SavedAt, time.Now())},
 	}
 	if info.Problem != "" {
 		rows = append(rows, []string{"problem", info.Problem})
@@ -91,7 +92,7 @@ func (*cursorSetCommand) Help() string {
 }
 
 func (c *cursorSetCommand) Run(ctx context.Context, a *app) error {
-	return a.attach(ctx, c.sourceFlags, c.run)
+	return a.attachWithSources(ctx, c.sourceFlags, c.run)
 }
 
 func (c *cursorSetCommand) run(ctx context.Context, a *app, broker *publish.Broker) error {

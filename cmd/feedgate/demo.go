@@ -46,7 +46,7 @@ func (c *demoCommand) Run(ctx context.Context, a *app) error {
 	// No other variable counts: it could send made-up records to real subscribers.
 	defaults := map[string]string{config.EnvDataDir: dir, config.EnvHTTP: a.input.Defaults(config.EnvHTTP)}
 	a.input.Defaults = func(name string) string { return defaults[name] }
-	a.input.HTTP, a.input.Listen = c.HTTP, c.Listen
+	c.portFlags.apply(&a.input)
 	if err := a.load(sourceFlags{}); err != nil {
 		return err
 	}
@@ -56,7 +56,7 @@ func (c *demoCommand) Run(ctx context.Context, a *app) error {
 		return err
 	}
 	defer upstreams.Close()
-	g, err := gateway.Listen(a.config, gateway.Options{Log: a.quietLogger(), Version: buildVersion()})
+	g, err := gateway.Listen(a.config, gateway.Options{Log: a.quietLogger(), Secrets: a.redactor, Version: buildVersion()})
 	if err != nil {
 		return err
 	}
@@ -78,6 +78,7 @@ func (c *demoCommand) Run(ctx context.Context, a *app) error {
 	}
 	a.notef("A simulated forum and feed, with a few mishaps on purpose. Ctrl-C stops.\n\n%s", table(
 		[]string{"Subscribe", fmt.Sprintf("nats --server %s sub '%s'", broker.URL(), strings.TrimPrefix(a.config.NATS.Prefix+".x.>", "."))},
+		[]string{"Status", "http://" + g.Addr() + "/"},
 		[]string{"Metrics", "http://" + g.Addr() + "/metrics"},
 	))
 

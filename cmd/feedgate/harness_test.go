@@ -6,12 +6,14 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/feedgate/feedgate/cmd/internal/overview"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
@@ -59,7 +61,7 @@ type job struct {
 	stdout, stderr *output
 }
 
-func (s shell) start(args ...string) *job {
+func (s shell) command(args ...string) *exec.Cmd {
 	s.t.Helper()
 	program, err := os.Executable()
 	if err != nil {
@@ -70,7 +72,12 @@ func (s shell) start(args ...string) *job {
 	for name, value := range s.env {
 		env = append(env, name+"="+value)
 	}
-	p := launch.Run(s.t, launch.Isolated(s.t.TempDir(), env, program, args...))
+	return launch.Isolated(s.t.TempDir(), env, program, args...)
+}
+
+func (s shell) start(args ...string) *job {
+	s.t.Helper()
+	p := launch.Run(s.t, s.command(args...))
 	j := &job{t: s.t, args: args, process: p, stdout: &p.Stdout, stderr: &p.Stderr}
 	s.t.Cleanup(func() {
 		p.Stop()
@@ -207,7 +214,7 @@ func (s shell) stored(subject string, n int) (records []schema.Envelope) {
 func (s shell) states(args ...string) map[string]status.Phase {
 	s.t.Helper()
 	states := map[string]status.Phase{}
-	for _, source := range decode[statusReport](s.t, s.ok(append([]string{"status", "--json"}, args...)...)).Sources {
+	for _, source := range decode[overview.Report](s.t, s.ok(append([]string{"status", "--json"}, args...)...)).Sources {
 		states[source.Name] = source.State
 	}
 	return states

@@ -66,7 +66,9 @@ func (c *rejectedListCommand) run(ctx context.Context, a *app, broker *publish.B
 		newest = slices.Delete(newest, 0, max(len(newest)-maxListed, 0))
 	}
 	err := c.each(ctx, a, broker, func(r rejection) error {
-		if newest, total = append(newest, r), total+1; len(newest) == 2*maxListed {
+		newest = append(newest, r)
+		total++
+		if len(newest) == 2*maxListed {
 			trim()
 		}
 		return nil
@@ -74,7 +76,8 @@ func (c *rejectedListCommand) run(ctx context.Context, a *app, broker *publish.B
 	if err != nil {
 		return err
 	}
-	if trim(); total == 0 {
+	trim()
+	if total == 0 {
 		a.notef("No rejected records.")
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/feedgate/feedgate/cmd/internal/overview"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/internal/natstest"
@@ -59,6 +60,18 @@ func TestRunResumesAfterAStop(t *testing.T) {
 	}
 }
 
+func TestToolsNeedNoVariableOfASource(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	s.gateway()
+	s.publishRaw(`{"sid": "SID", `)
+	tools := shell{t, map[string]string{"FEEDGATE_CONFIG": s.env["FEEDGATE_CONFIG"]}}
+	tools.stored("x.feedgate.rejected", 1)
+	contains(t, tools.ok("rejected", "list"), "invalid_json")
+	contains(t, tools.ok("status"), "main x", "meta discourse")
+	contains(t, tools.fails("cursor", "set", "main", "1-0"), "TOKEN is not set")
+}
+
 func TestRunWithNoFile(t *testing.T) {
 	t.Parallel()
 	forum := discoursetest.New(discoursetest.Options{Seed: 1, History: 5})
@@ -68,7 +81,7 @@ func TestRunWithNoFile(t *testing.T) {
 
 	tools := shell{t, map[string]string{"NATS_URL": listen}}
 	natstest.Eventually(t, "a starting position", func() bool {
-		sources := decode[statusReport](t, tools.ok("status", "--json")).Sources
+		sources := decode[overview.Report](t, tools.ok("status", "--json")).Sources
 		return len(sources) == 1 && sources[0].Position == "5"
 	})
 	id := forum.Post()

@@ -1,32 +1,18 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 
-	"github.com/feedgate/feedgate/cmd/internal/config"
+	"github.com/feedgate/feedgate/cmd/internal/overview"
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
-	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/publish"
-	"github.com/feedgate/feedgate/publish/inspect"
-)
-
-// The states of a source that has no owner.
-const (
-	// notStarted: it is in the config, and has no checkpoint.
-	notStarted status.Phase = "not started"
-	// noOwner: no gateway runs it, and it is in the config, if there is one.
-	noOwner status.Phase = "no owner"
-	// unclaimed: it has a checkpoint, and is not in the config.
-	unclaimed status.Phase = "unclaimed"
 )
 
 const (
@@ -45,12 +31,6 @@ func (*statusCommand) Help() string {
 		"feedgate status --watch",
 		`feedgate status --json | jq '.sources[] | select(.state != "running")'`,
 	)
-}
-
-type statusReport struct {
-	Broker  string               `json:"broker"`
-	Sources []inspect.SourceInfo `json:"sources"`
-	Streams []inspect.StreamInfo `json:"streams"`
 }
 
 func (c *statusCommand) Run(ctx context.Context, a *app) error {
@@ -74,20 +54,15 @@ func (c *statusCommand) run(ctx context.Context, a *app, broker *publish.Broker)
 }
 
 func (c *statusCommand) show(ctx context.Context, a *app, broker *publish.Broker) error {
-	sources, err := broker.Inspect().Sources(ctx)
+	report, err := overview.Read(ctx, broker, a.configured())
 	if err != nil {
 		return err
 	}
-	streams, err := broker.Inspect().Streams(ctx)
-	if err != nil {
-		return err
-	}
-	report := statusReport{broker.URL(), reconcile(sources, a.config), append([]inspect.StreamInfo{}, streams...)}
 	if c.JSON {
 		return a.printJSON(report)
 	}
 	c.clear(a)
-	_, err = fmt.Fprint(a.out, report.sourceTable(time.Now()), "\n", report.streamTables())
+	_, err = fmt.Fprint(a.out, sourceTable(report, time.Now()), "\n", streamTables(report))
 	return err
 }
 
@@ -97,54 +72,31 @@ func (c *statusCommand) clear(a *app) {
 	}
 }
 
-// reconcile adds the configured sources that the broker has never seen, and
-// gives a state to those with no owner.
-func reconcile(stored []inspect.SourceInfo, c *config.Config) []inspect.SourceInfo {
-	missing := map[string]ingest.Origin{}
-	for _, s := range c.Sources {
-		missing[s.Name()] = s.Origin()
-	}
-	noConfig := c.File == "" && len(missing) == 0
-	all := []inspect.SourceInfo{}
-	for _, s := range stored {
-		switch _, claimed := missing[s.Name]; {
-		case s.Owner != "":
-		case claimed || noConfig:
-			s.State = noOwner
-		default:
-			s.State = unclaimed
-		}
-		delete(missing, s.Name)
-		all = append(all, s)
-	}
-	for _, s := range missing {
-		all = append(all, inspect.SourceInfo{Status: status.Status{Name: s.Name, Kind: s.Kind, State: notStarted}})
-	}
-	slices.SortFunc(all, func(a, b inspect.SourceInfo) int { return cmp.Compare(a.Name, b.Name) })
-	return all
-}
-
-func (r statusReport) sourceTable(now time.Time) string {
+func sourceTable(r overview.Report, now time.Time) string {
 	if len(r.Sources) == 0 {
 		return "No source has run on " + r.Broker + ".\n"
 	}
 	rows := [][]string{{"SOURCE", "KIND", "STATE", "OWNER", "POSITION", "LAST CONTACT", "LAST RECORD", "BACKFILL"}}
 	var notes []string
+	var statuses []status.Status
 	for _, s := range r.Sources {
+		statuses = append(statuses, s.Status)
 		backfill := ""
 		if s.Backfill.Total > 0 {
 			backfill = bar(s.Backfill, 10)
 		}
 		rows = append(rows, []string{
 			s.Name, string(s.Kind), string(s.State), s.Owner, terminal.Line(s.Position, 40),
-			ago(s.LastContact, now), ago(s.LastRecord, now), backfill,
+			overview.Ago(s.LastContact, now), overview.Ago(s.LastRecord, now), backfill,
 		})
 		if s.Problem != "" {
 			notes = append(notes, terminal.Line(s.Name+": "+s.Problem, maxCell)+"\n")
 		}
 	}
-	if slices.ContainsFunc(r.Sources, func(s inspect.SourceInfo) bool { return s.State == unclaimed }) {
-		notes = append(notes, "unclaimed: a checkpoint with no owner, and no source of that name in this config\n")
+	for _, count := range overview.CountStates(statuses) {
+		if hint := overview.Hint(count.State); hint != "" {
+			notes = append(notes, fmt.Sprintf("%s: %s\n", count.State, hint))
+		}
 	}
 	if len(notes) == 0 {
 		return table(rows...)
@@ -152,7 +104,7 @@ func (r statusReport) sourceTable(now time.Time) string {
 	return table(rows...) + "\n" + strings.Join(notes, "")
 }
 
-func (r statusReport) streamTables() string {
+func streamTables(r overview.Report) string {
 	streams := [][]string{{"STREAM", "RECORDS", "SIZE", "LIMIT"}}
 	consumers := [][]string{{"CONSUMER", "STREAM", "BACKLOG", "UNACKNOWLEDGED"}}
 	for _, s := range r.Streams {
@@ -172,11 +124,4 @@ func (r statusReport) streamTables() string {
 		return table(streams...)
 	}
 	return table(streams...) + "\n" + table(consumers...)
-}
-
-func ago(t, now time.Time) string {
-	if t.IsZero() {
-		return ""
-	}
-	return span(now.Sub(t)) + " ago"
 }

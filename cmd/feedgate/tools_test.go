@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/feedgate/feedgate/cmd/internal/overview"
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 	"github.com/feedgate/feedgate/ingest/status"
@@ -40,7 +41,7 @@ func TestStatus(t *testing.T) {
 
 	gateway.stop()
 	renamed := writeConfig(t, "x: [{name: main, url: 'wss://a'}, {name: new, url: 'wss://a'}]")
-	want := map[string]status.Phase{"main": noOwner, "meta": unclaimed, "new": notStarted}
+	want := map[string]status.Phase{"main": overview.NoOwner, "meta": overview.Unclaimed, "new": overview.NotStarted}
 	if got := s.states("--config", renamed); !maps.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)
 	}

@@ -13,20 +13,56 @@ var version string
 type versionCommand struct{}
 
 func (*versionCommand) Run(a *app) error {
-	_, err := fmt.Fprintln(a.out, versionLine())
+	_, err := fmt.Fprintln(a.out, thisBuild())
 	return err
 }
 
-func versionLine() string {
-	return fmt.Sprintf("feedgate %s (%s, %s/%s)", buildVersion(), runtime.Version(), runtime.GOOS, runtime.GOARCH)
+// A build says which source a binary was made from.
+type build struct {
+	version string
+	// commit is empty unless Go recorded it, which `go run` and -buildvcs=false do not.
+	commit   string
+	modified bool
 }
 
-func buildVersion() string {
-	if version != "" {
-		return version
+func thisBuild() build {
+	info, ok := debug.ReadBuildInfo()
+	if !ok {
+		info = &debug.BuildInfo{}
 	}
-	if info, ok := debug.ReadBuildInfo(); ok && info.Main.Version != "" && info.Main.Version != "(devel)" {
-		return info.Main.Version
-	}
-	return "devel"
+	return describeBuild(version, info)
 }
+
+func describeBuild(linkedVersion string, info *debug.BuildInfo) build {
+	b := build{version: "devel"}
+	switch {
+	case linkedVersion != "":
+		b.version = linkedVersion
+	case info.Main.Version != "" && info.Main.Version != "(devel)":
+		b.version = info.Main.Version
+	}
+	for _, setting := range info.Settings {
+		switch setting.Key {
+		case "vcs.revision":
+			b.commit = setting.Value
+		case "vcs.modified":
+			b.modified = setting.Value == "true"
+		}
+	}
+	return b
+}
+
+func (b build) String() string {
+	source := ""
+	switch {
+	case b.modified:
+		source = fmt.Sprintf("commit %.12s with local changes, ", b.commit)
+	case b.commit != "":
+		source = fmt.Sprintf("commit %.12s, ", b.commit)
+	case b.version == "devel":
+		source = "commit unknown: build with -buildvcs=true, "
+	}
+	return fmt.Sprintf("feedgate %s (%s%s, %s/%s)", b.version, source, runtime.Version(), runtime.GOOS, runtime.GOARCH)
+}
+
+func buildVersion() string { return thisBuild().version }

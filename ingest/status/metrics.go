@@ -13,23 +13,33 @@ type Metrics struct {
 	up, owner, stopped, held              *prometheus.GaugeVec
 	lastContact, lastRecord, backfill     *prometheus.GaugeVec
 	publishDuration, delay                *prometheus.HistogramVec
+
+	// all holds every family above.
+	all []*prometheus.MetricVec
 }
 
 // NewMetrics registers the families with reg, which may be nil.
 func NewMetrics(reg prometheus.Registerer) *Metrics {
 	auto := promauto.With(reg)
+	var all []*prometheus.MetricVec
 	counter := func(name, help string, labels ...string) *prometheus.CounterVec {
-		return auto.NewCounterVec(prometheus.CounterOpts{Namespace: "feedgate", Name: name, Help: help},
+		family := auto.NewCounterVec(prometheus.CounterOpts{Namespace: "feedgate", Name: name, Help: help},
 			append([]string{"source"}, labels...))
+		all = append(all, family.MetricVec)
+		return family
 	}
 	gauge := func(name, help string) *prometheus.GaugeVec {
-		return auto.NewGaugeVec(prometheus.GaugeOpts{Namespace: "feedgate", Name: name, Help: help}, []string{"source"})
+		family := auto.NewGaugeVec(prometheus.GaugeOpts{Namespace: "feedgate", Name: name, Help: help}, []string{"source"})
+		all = append(all, family.MetricVec)
+		return family
 	}
 	histogram := func(name, help string, buckets ...float64) *prometheus.HistogramVec {
-		return auto.NewHistogramVec(prometheus.HistogramOpts{Namespace: "feedgate", Name: name, Help: help, Buckets: buckets},
+		family := auto.NewHistogramVec(prometheus.HistogramOpts{Namespace: "feedgate", Name: name, Help: help, Buckets: buckets},
 			[]string{"source"})
+		all = append(all, family.MetricVec)
+		return family
 	}
-	return &Metrics{
+	m := &Metrics{
 		published:  counter("records_published_total", "Records that the stream acknowledged.", "event_type"),
 		duplicates: counter("duplicates_total", "Repeats from the upstream that were dropped."),
 		rejected:   counter("rejected_total", "Inputs stored as rejected records.", "reason"),
@@ -53,4 +63,6 @@ func NewMetrics(reg prometheus.Registerer) *Metrics {
 		delay: histogram("event_delay_seconds", "Time from a live event, by the upstream's clock, to the stream.",
 			.01, .05, .25, 1, 2.5, 10, 60, 600, 3600),
 	}
+	m.all = all
+	return m
 }

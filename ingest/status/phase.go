@@ -29,6 +29,8 @@ const (
 	UpstreamAnswered
 	AttemptFailed
 	StopRequired
+	// Reconfigured: the source starts again with new settings.
+	Reconfigured
 )
 
 // transitions gives the phase that follows an event. An event that a phase
@@ -39,10 +41,10 @@ const (
 var transitions = map[Phase]map[Event]Phase{
 	Standby:  {LeaseTaken: Starting, UpstreamAnswered: Running, AttemptFailed: Failing, StopRequired: Stopped},
 	Starting: {LeaseLost: Standby, UpstreamAnswered: Running, AttemptFailed: Failing, StopRequired: Stopped},
-	Running:  {LeaseTaken: Starting, LeaseLost: Standby, AttemptFailed: Failing, StopRequired: Stopped},
-	Failing:  {LeaseTaken: Starting, LeaseLost: Standby, UpstreamAnswered: Running, AttemptFailed: Failing, StopRequired: Stopped},
+	Running:  {Reconfigured: Starting, LeaseTaken: Starting, LeaseLost: Standby, AttemptFailed: Failing, StopRequired: Stopped},
+	Failing:  {Reconfigured: Starting, LeaseTaken: Starting, LeaseLost: Standby, UpstreamAnswered: Running, AttemptFailed: Failing, StopRequired: Stopped},
 	// Only a person ends a stop, so the reason outlasts a broker outage.
-	Stopped: {},
+	Stopped: {Reconfigured: Starting},
 }
 
 // A Condition is all that decides which phase a source shows.
@@ -69,6 +71,9 @@ func (c Condition) After(event Event, problem string) Condition {
 	if next, ok := transitions[c.Phase][event]; ok {
 		c.Phase = next
 		c.Problem = problem
+	}
+	if c.Phase == Starting && !c.Owner {
+		c.Phase = Standby
 	}
 	return c
 }

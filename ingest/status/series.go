@@ -11,6 +11,9 @@ import (
 // maxEventTypes caps the event_type label, which the upstream chooses.
 const maxEventTypes = 40
 
+// otherEventTypes is the label of the types past the cap.
+const otherEventTypes = "other"
+
 // Series are one source's share of the [Metrics]. The fields are safe for
 // concurrent use, and the methods are not.
 type Series struct {
@@ -50,6 +53,25 @@ func (m *Metrics) Series(source string) *Series {
 	}
 }
 
+// Delete removes the source's series. It names each one, because a search by the
+// source label would read the series of every other source too.
+func (s *Series) Delete() {
+	m := s.metrics
+	for _, family := range m.all {
+		family.DeleteLabelValues(s.source) // no match in a family that has a second label
+	}
+	for _, reason := range schema.GapReasons() {
+		m.gaps.DeleteLabelValues(s.source, string(reason))
+	}
+	for _, reason := range schema.RejectReasons() {
+		m.rejected.DeleteLabelValues(s.source, string(reason))
+	}
+	for recordType := range s.published {
+		m.published.DeleteLabelValues(s.source, recordType)
+	}
+	m.published.DeleteLabelValues(s.source, otherEventTypes)
+}
+
 // Published returns the counter of a record type. Types past the first 40 share
 // the label "other".
 func (s *Series) Published(recordType string) prometheus.Counter {
@@ -57,7 +79,7 @@ func (s *Series) Published(recordType string) prometheus.Counter {
 		return counter
 	}
 	if len(s.published) >= maxEventTypes {
-		return s.metrics.published.WithLabelValues(s.source, "other")
+		return s.metrics.published.WithLabelValues(s.source, otherEventTypes)
 	}
 	recordType = strings.Clone(recordType) // it may point into a large buffer
 	counter := s.metrics.published.WithLabelValues(s.source, recordType)

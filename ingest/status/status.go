@@ -19,6 +19,9 @@ type Status struct {
 	LastContact time.Time `json:"last_contact,omitzero"`
 	LastRecord  time.Time `json:"last_record,omitzero"`
 	Backfill    Progress  `json:"backfill,omitzero"`
+	// Records counts what this process has stored, and Recent the newest of them.
+	Records int64   `json:"records,omitzero"`
+	Recent  History `json:"recent,omitzero"`
 }
 
 // Progress counts the ids of a backfill's range.

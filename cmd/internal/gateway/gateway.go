@@ -1,30 +1,41 @@
-// Package gateway joins sources to the broker, and serves the HTTP endpoints.
+// Package gateway joins sources to the broker, changes them on a reload, and
+// serves the HTTP endpoints.
 package gateway
 
 import (
 	"context"
-	"fmt"
 	"log/slog"
-	"net"
-	"net/http"
-	"sync"
+	"os"
 	"sync/atomic"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/feedgate/feedgate/cmd/internal/config"
-	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/cmd/internal/statuspage"
 	"github.com/feedgate/feedgate/ingest/status"
+	"github.com/feedgate/feedgate/internal/redact"
 	"github.com/feedgate/feedgate/publish"
 )
 
+// rereadInterval is how often the files of refused secrets are read.
+const rereadInterval = time.Second
+
 // Options are what a gateway needs beside its config.
 type Options struct {
-	Log     *slog.Logger
+	Log *slog.Logger
+	// Secrets are those that Log hides. The gateway adds the ones that it reads.
+	Secrets *redact.Set
 	Version string
 	// Pprof serves Go's profiles under /debug/pprof/.
 	Pprof bool
+
+	// Each value from Reload makes the gateway call Load, apply the result, and
+	// set Level, the level of Log. All three may be nil.
+	Reload <-chan os.Signal
+	Load   func() (*config.Config, error)
+	Level  *slog.LevelVar
 }
 
 // A Gateway is one feedgate process. Its life is [Listen], Add, Connect, Run
@@ -32,28 +43,18 @@ type Options struct {
 type Gateway struct {
 	config   *config.Config
 	options  Options
-	registry *prometheus.Registry
-	metrics  *status.Metrics
-	broker   atomic.Pointer[publish.Broker]
+	broker   atomic.Pointer[publish.Broker] // nil until Connect returns
+	sources  *sourceSet
+	reloader *reloader
 
-	listener net.Listener
-	server   *http.Server
-	serving  sync.WaitGroup
-
-	mu      sync.Mutex
-	sources []source
-}
-
-type source struct {
-	ingest.Source
-	monitor *ingest.Monitor
+	http *httpServer
 }
 
 // Listen starts the HTTP endpoints.
 func Listen(c *config.Config, options Options) (*Gateway, error) {
-	g := &Gateway{config: c, options: options, registry: prometheus.NewRegistry()}
-	g.metrics = status.NewMetrics(g.registry)
-	g.registry.MustRegister(
+	g := &Gateway{config: c, options: options}
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(
 		collectors.NewGoCollector(),
 		collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{
@@ -62,7 +63,24 @@ func Listen(c *config.Config, options Options) (*Gateway, error) {
 		}, func() float64 { return 1 }),
 		brokerCollector{&g.broker},
 	)
-	if err := g.serve(); err != nil {
+	g.sources = &sourceSet{
+		metrics:       status.NewMetrics(registry),
+		log:           options.Log,
+		sharedSecrets: c.NATS.Secrets(),
+		byName:        map[string]*source{},
+	}
+	g.reloader = newReloader(c, g.sources, options, registry)
+
+	page := statuspage.New(statuspage.Options{
+		Version: options.Version,
+		Broker:  g.broker.Load,
+		Local:   g.Sources,
+		Secrets: options.Secrets,
+	})
+	routes := endpoints{options: options, page: page, registry: registry, ready: g.ready, sources: g.Sources}
+	var err error
+	g.http, err = serveHTTP(c.HTTP, routes.handler(), options.Log)
+	if err != nil {
 		return nil, err
 	}
 	return g, nil
@@ -70,18 +88,7 @@ func Listen(c *config.Config, options Options) (*Gateway, error) {
 
 // Add makes the sources that Run will read.
 func (g *Gateway) Add(sources []config.Source) error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	shared := g.config.NATS.Secrets()
-	for _, s := range sources {
-		monitor := ingest.NewMonitor(s.Origin(), g.metrics, g.options.Log, append(s.Settings.Secrets(), shared...)...)
-		reader, err := s.New(monitor)
-		if err != nil {
-			return fmt.Errorf("source %s: %w", s.Name(), err)
-		}
-		g.sources = append(g.sources, source{reader, monitor})
-	}
-	return nil
+	return g.sources.apply(config.Changes{Added: sources})
 }
 
 // Connect starts the embedded server, or waits for the external one. The
@@ -99,32 +106,39 @@ func (g *Gateway) Connect(ctx context.Context) (*publish.Broker, error) {
 // A source that fails affects no other.
 func (g *Gateway) Run(ctx context.Context) {
 	broker := g.broker.Load()
-	g.options.Log.Info("running", "version", g.options.Version, "nats", broker.URL(), "http", g.Addr(), "sources", len(g.sources))
-	var running sync.WaitGroup
-	for _, s := range g.sources {
-		running.Go(func() { ingest.Supervise(ctx, s.Source, broker.Store(s.monitor), s.monitor) })
+	g.options.Log.Info("running", "version", g.options.Version, "nats", broker.URL(), "http", g.Addr(), "sources", len(g.Sources()))
+	defer g.sources.close()
+	reread := time.NewTicker(rereadInterval)
+	defer reread.Stop()
+	for {
+		g.sources.start(ctx, broker.Store)
+		select {
+		case <-g.options.Reload:
+			g.reloader.reload()
+		case <-reread.C:
+			g.reloader.rereadSecrets()
+		case <-ctx.Done():
+			g.options.Log.Info("draining; a second signal stops at once")
+			return
+		}
 	}
-	<-ctx.Done()
-	g.options.Log.Info("draining; a second signal stops at once")
-	running.Wait()
 }
 
+// Addr is the address of the HTTP endpoints.
+func (g *Gateway) Addr() string { return g.http.address() }
+
 // Sources returns each source's condition in this process.
-func (g *Gateway) Sources() []status.Status {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	statuses := make([]status.Status, len(g.sources))
-	for i, s := range g.sources {
-		statuses[i] = s.monitor.Status()
-	}
-	return statuses
-}
+func (g *Gateway) Sources() []status.Status { return g.sources.statuses() }
 
 // Close stops the HTTP endpoints and the broker.
 func (g *Gateway) Close() {
-	_ = g.server.Close() // it fails only if the listener is closed already
-	g.serving.Wait()
+	g.http.close()
 	if broker := g.broker.Load(); broker != nil {
 		broker.Close()
 	}
+}
+
+func (g *Gateway) ready() bool {
+	broker := g.broker.Load()
+	return broker != nil && broker.Ready()
 }

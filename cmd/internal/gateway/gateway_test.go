@@ -19,13 +19,14 @@ import (
 	"github.com/feedgate/feedgate/ingest/x"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/internal/natstest"
+	"github.com/feedgate/feedgate/internal/redact"
 	"github.com/feedgate/feedgate/publish"
 )
 
 func listen(t *testing.T, c *config.Config, pprof bool) *gateway.Gateway {
 	t.Helper()
 	c.HTTP = "127.0.0.1:0"
-	g, err := gateway.Listen(c, gateway.Options{Log: slog.New(slog.DiscardHandler), Version: "v1.2.3", Pprof: pprof})
+	g, err := gateway.Listen(c, gateway.Options{Log: slog.New(slog.DiscardHandler), Secrets: &redact.Set{}, Version: "v1.2.3", Pprof: pprof})
 	if err != nil {
 		t.Fatal(err)
 	}

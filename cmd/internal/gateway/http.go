@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/pprof"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -26,45 +27,60 @@ type Status struct {
 	Sources []status.Status `json:"sources"`
 }
 
-// Addr is the address of the HTTP endpoints.
-func (g *Gateway) Addr() string { return g.listener.Addr().String() }
-
-func (g *Gateway) serve() (err error) {
-	if g.listener, err = net.Listen("tcp", g.config.HTTP); err != nil {
-		return fmt.Errorf("serve metrics and probes: %w: stop what uses %s, or choose another address with --http or the http key", err, g.config.HTTP)
-	}
-	errorLog := slog.NewLogLogger(g.options.Log.Handler(), slog.LevelWarn)
-	g.server = &http.Server{Handler: g.routes(errorLog), ErrorLog: errorLog, ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 5 * time.Minute}
-	g.options.Log.Info("serving /metrics, /healthz, /readyz and /status", "http", g.Addr())
-	g.serving.Go(func() {
-		if err := g.server.Serve(g.listener); !errors.Is(err, http.ErrServerClosed) {
-			g.options.Log.Error("the HTTP endpoints stopped", "error", err)
-		}
-	})
-	return nil
+// An httpServer serves the address of the `http` key.
+type httpServer struct {
+	listener net.Listener
+	server   *http.Server
+	serving  sync.WaitGroup
 }
 
-func (g *Gateway) routes(errorLog promhttp.Logger) http.Handler {
-	mux := http.NewServeMux()
-	mux.Handle("GET /metrics", promhttp.HandlerFor(g.registry, promhttp.HandlerOpts{ErrorLog: errorLog, ErrorHandling: promhttp.ContinueOnError}))
-	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
-	mux.HandleFunc("GET /readyz", func(w http.ResponseWriter, _ *http.Request) {
-		if !g.ready() {
-			http.Error(w, "the broker is not ready", http.StatusServiceUnavailable)
-			return
+func serveHTTP(address string, handler http.Handler, log *slog.Logger) (*httpServer, error) {
+	listener, err := net.Listen("tcp", address)
+	if err != nil {
+		return nil, fmt.Errorf("serve metrics and probes: %w: stop what uses %s, or choose another address with --http or the http key", err, address)
+	}
+	s := &httpServer{listener: listener, server: &http.Server{
+		Handler:           handler,
+		ErrorLog:          slog.NewLogLogger(log.Handler(), slog.LevelWarn),
+		ReadHeaderTimeout: 10 * time.Second,
+		IdleTimeout:       5 * time.Minute,
+	}}
+	log.Info("serving the status page, /metrics, /healthz, /readyz and /status", "http", s.address())
+	s.serving.Go(func() {
+		if err := s.server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			log.Error("the HTTP endpoints stopped", "error", err)
 		}
-		fmt.Fprintln(w, "ok")
 	})
-	mux.HandleFunc("GET /status", func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		encoder := json.NewEncoder(terminal.NewConsole(w)) // curl shows it, and a problem may quote the upstream
-		encoder.SetIndent("", "  ")
-		_ = encoder.Encode(Status{Version: g.options.Version, Ready: g.ready(), Sources: g.Sources()}) // the client left
-	})
-	mux.HandleFunc("GET /{$}", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintln(w, "feedgate serves /metrics, /healthz, /readyz and /status")
-	})
-	if g.options.Pprof {
+	return s, nil
+}
+
+func (s *httpServer) address() string { return s.listener.Addr().String() }
+
+func (s *httpServer) close() {
+	_ = s.server.Close() // it fails only if the listener is closed already
+	s.serving.Wait()
+}
+
+// endpoints are what the address of the `http` key serves.
+type endpoints struct {
+	options  Options
+	page     http.Handler
+	registry *prometheus.Registry
+	ready    func() bool
+	sources  func() []status.Status
+}
+
+func (e endpoints) handler() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /{$}", e.page)
+	mux.Handle("GET /metrics", promhttp.HandlerFor(e.registry, promhttp.HandlerOpts{
+		ErrorLog:      slog.NewLogLogger(e.options.Log.Handler(), slog.LevelWarn),
+		ErrorHandling: promhttp.ContinueOnError,
+	}))
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "ok") })
+	mux.HandleFunc("GET /readyz", e.serveReadiness)
+	mux.HandleFunc("GET /status", e.serveStatus)
+	if e.options.Pprof {
 		// Not pprof.Cmdline: a URL flag may hold a token.
 		mux.HandleFunc("/debug/pprof/", pprof.Index)
 		mux.HandleFunc("/debug/pprof/profile", pprof.Profile)
@@ -73,9 +89,19 @@ func (g *Gateway) routes(errorLog promhttp.Logger) http.Handler {
 	return mux
 }
 
-func (g *Gateway) ready() bool {
-	broker := g.broker.Load()
-	return broker != nil && broker.Ready()
+func (e endpoints) serveReadiness(w http.ResponseWriter, _ *http.Request) {
+	if !e.ready() {
+		http.Error(w, "the broker is not ready", http.StatusServiceUnavailable)
+		return
+	}
+	fmt.Fprintln(w, "ok")
+}
+
+func (e endpoints) serveStatus(w http.ResponseWriter, _ *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	encoder := json.NewEncoder(terminal.NewConsole(w)) // curl shows it, and a problem may quote the upstream
+	encoder.SetIndent("", "  ")
+	_ = encoder.Encode(Status{Version: e.options.Version, Ready: e.ready(), Sources: e.sources()}) // the client left
 }
 
 // brokerCollector stands in until there is a broker, so that an alert sees a

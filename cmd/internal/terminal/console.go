@@ -2,11 +2,13 @@ package terminal
 
 import (
 	"io"
+	"strings"
 	"sync"
 )
 
 const (
-	eraseLine = "\r\x1b[K"
+	eraseLine      = "\r\x1b[K"
+	eraseLineAbove = "\x1b[A\x1b[K"
 	// A footer that wrapped could not be erased.
 	wrapOff, wrapOn = "\x1b[?7l", "\x1b[?7h"
 )
@@ -31,7 +33,8 @@ func (c *Console) Write(text []byte) (int, error) {
 	return len(text), nil
 }
 
-// SetFooter replaces the footer, or with "" removes it. Use it only on a terminal.
+// SetFooter replaces the footer, which may have several lines, or with "" removes it.
+// Use it only on a terminal.
 func (c *Console) SetFooter(footer string) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -44,9 +47,11 @@ func (c *Console) draw(text []byte, footer string) error {
 	var out []byte
 	if c.footer != "" {
 		out = append(out, eraseLine...)
+		out = append(out, strings.Repeat(eraseLineAbove, strings.Count(c.footer, "\n"))...)
 	}
 	out = AppendEscaped(out, text)
-	if c.footer = footer; footer != "" {
+	c.footer = footer
+	if footer != "" {
 		out = append(out, wrapOff+footer+wrapOn...)
 	}
 	_, err := c.w.Write(out)

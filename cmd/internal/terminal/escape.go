@@ -32,9 +32,13 @@ func AppendEscaped(dst, text []byte) []byte {
 		r, size := utf8.DecodeRune(text[i:])
 		switch {
 		case r == utf8.RuneError && size == 1:
-			dst, start = fmt.Appendf(append(dst, text[start:i]...), `\x%02x`, text[i]), i+size
+			dst = append(dst, text[start:i]...)
+			dst = fmt.Appendf(dst, `\x%02x`, text[i])
+			start = i + size
 		case unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || r == '\u2028' || r == '\u2029':
-			dst, start = fmt.Appendf(append(dst, text[start:i]...), `\u%04x`, r), i+size
+			dst = append(dst, text[start:i]...)
+			dst = fmt.Appendf(dst, `\u%04x`, r)
+			start = i + size
 		}
 		i += size
 	}
@@ -46,7 +50,8 @@ func Line(text string, limit int) string {
 	line := make([]byte, 0, min(len(text), limit)+len("…"))
 	count := 0
 	for _, r := range strings.TrimSpace(text) {
-		if count++; count > limit {
+		count++
+		if count > limit {
 			line = append(line, "…"...)
 			break
 		}

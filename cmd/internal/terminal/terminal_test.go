@@ -69,6 +69,16 @@ func TestFooterStaysBelowTheLog(t *testing.T) {
 	}
 }
 
+func TestEveryLineOfAFooterIsErased(t *testing.T) {
+	var screen strings.Builder
+	c := NewConsole(&screen)
+	c.SetFooter("one\ntwo")
+	c.SetFooter("")
+	if want := wrapOff + "one\ntwo" + wrapOn + eraseLine + eraseLineAbove; screen.String() != want {
+		t.Errorf("got %q, want %q", screen.String(), want)
+	}
+}
+
 func TestBufferJoinsLinesAndFlushesWhenIdle(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r, w := io.Pipe()
