@@ -132,18 +132,23 @@ func TestTLSWithItsOwnAuthority(t *testing.T) {
 func TestDiagnose(t *testing.T) {
 	t.Parallel()
 	quiet := Categories{Exclude: []int64{sim.RestrictedCategory}}
+	open := Config{APIKey: adminKey, Categories: Categories{Restricted: Restricted{All: true}}}
 	for name, c := range map[string]struct {
 		opts     sim.Options
 		config   Config
 		warnings []string
 		want     string
 	}{
-		"anonymous":  {want: "only public posts"},
-		"restricted": {config: accesses["admin key"], warnings: []string{"categories"}, want: `"Staff" (9)`},
-		"excluded":   {config: Config{APIKey: adminKey, Categories: quiet}, want: "no restricted category"},
-		"unknown":    {config: Config{Categories: Categories{Include: []int64{1, 77}}}, warnings: []string{"categories"}, want: "[77]"},
-		"system":     {config: Config{APIKey: adminKey, APIUsername: "system", Categories: quiet}, warnings: []string{"key"}},
-		"list only":  {opts: sim.Options{ListOnly: true}, config: accesses["admin key"], warnings: []string{"key", "categories"}},
+		"anonymous":                {want: "only public posts"},
+		"a key":                    {config: accesses["admin key"], want: `could add "Staff" (9)`},
+		"restricted":               {config: open, warnings: []string{"categories"}, want: `would be published: "Staff" (9)`},
+		"restricted and lazy":      {opts: sim.Options{LazyCategories: true}, config: open, warnings: []string{"categories"}, want: `would be published: "Staff" (9)`},
+		"restricted and list only": {opts: sim.Options{ListOnly: true}, config: open, warnings: []string{"key", "categories"}, want: "all restricted ones"},
+		"no flags":                 {opts: sim.Options{ListOnly: true, LoginRequired: true}, config: accesses["admin key"], warnings: []string{"key", "bus", "categories"}, want: "held back"},
+		"excluded":                 {config: Config{APIKey: adminKey, Categories: quiet}, want: "no restricted category"},
+		"unknown":                  {config: Config{Categories: Categories{Include: []int64{1, 77}}}, warnings: []string{"categories"}, want: "[77]"},
+		"system":                   {config: Config{APIKey: adminKey, APIUsername: "system", Categories: quiet}, warnings: []string{"key"}},
+		"list only":                {opts: sim.Options{ListOnly: true}, config: accesses["admin key"], warnings: []string{"key"}},
 		"no bus": {
 			opts: sim.Options{LoginRequired: true}, config: Config{UserAPIKey: userKey, Categories: quiet},
 			warnings: []string{"bus"}, want: "use api_key",
@@ -187,6 +192,8 @@ func TestValidate(t *testing.T) {
 		{"api_key", Config{URL: url, APIKey: "a-secret\n"}},
 		{"requests_per_minute", Config{URL: url, RequestsPerMinute: -1}},
 		{"sweep_interval", Config{URL: url, SweepInterval: time.Millisecond}},
+		{"watch_topics", Config{URL: url, WatchTopics: new(-1)}},
+		{"categories.restricted", Config{URL: url, Categories: Categories{Restricted: Restricted{IDs: []int64{0}}}}},
 		{"categories.include", Config{URL: url, Categories: Categories{Include: []int64{3}, Exclude: []int64{3}}}},
 	} {
 		err := c.config.Validate()

@@ -16,6 +16,11 @@ import (
 	"github.com/feedgate/feedgate/schema"
 )
 
+const (
+	defaultWatchTopics = 300
+	maxWatchTopics     = 5000
+)
+
 // Config describes one forum. Zero values mean the defaults.
 type Config struct {
 	Name string `yaml:"name"`
@@ -31,6 +36,10 @@ type Config struct {
 	PollInterval      time.Duration `yaml:"poll_interval"`
 	SweepInterval     time.Duration `yaml:"sweep_interval"`
 	Categories        Categories    `yaml:"categories"`
+	// WatchTopics is how many of the most recently active topics to follow on the message bus.
+	WatchTopics *int `yaml:"watch_topics"`
+	// WebhookSecret is what the forum signs its webhooks with.
+	WebhookSecret string `yaml:"webhook_secret" config:"secret"`
 
 	UserAgent string `yaml:"-"`
 	// DialContext replaces the network, for a forum simulated in memory.
@@ -70,17 +79,6 @@ func (b *Backfill) UnmarshalText(text []byte) error {
 	return nil
 }
 
-// Categories chooses posts by category id. A subcategory has an id of its own.
-type Categories struct {
-	// Include, unless empty, lists the only categories to publish.
-	Include []int64 `yaml:"include"`
-	Exclude []int64 `yaml:"exclude"`
-}
-
-func (c Categories) allow(id int64) bool {
-	return (len(c.Include) == 0 || slices.Contains(c.Include, id)) && !slices.Contains(c.Exclude, id)
-}
-
 // Validate returns an [ingest.KeyError] for the first bad setting.
 func (c Config) Validate() error {
 	u, err := url.Parse(c.URL)
@@ -101,28 +99,20 @@ func (c Config) Validate() error {
 		return ingest.BadKey("poll_interval", "%v is too short: give 1s or more", c.PollInterval)
 	case c.SweepInterval != 0 && c.SweepInterval < time.Second:
 		return ingest.BadKey("sweep_interval", "%v is too short: give 1s or more", c.SweepInterval)
+	case c.watchTopics() < 0 || c.watchTopics() > maxWatchTopics:
+		return ingest.BadKey("watch_topics", "%d is out of range: give 0 to %d, as each topic costs the forum work", c.watchTopics(), maxWatchTopics)
 	}
 	for _, header := range [][2]string{{"api_key", c.APIKey}, {"api_username", c.APIUsername}, {"user_api_key", c.UserAPIKey}} {
 		if strings.ContainsFunc(header[1], unicode.IsControl) {
 			return ingest.BadKey(header[0], "it holds a line break or another control character: remove that")
 		}
 	}
-	for _, id := range c.Categories.Include {
-		if id <= 0 || slices.Contains(c.Categories.Exclude, id) {
-			return ingest.BadKey("categories.include", "%d must be a category's id, and not also excluded", id)
-		}
-	}
-	for _, id := range c.Categories.Exclude {
-		if id <= 0 {
-			return ingest.BadKey("categories.exclude", "%d is no category's id: it is the number that ends the category's URL", id)
-		}
-	}
-	return nil
+	return c.Categories.validate()
 }
 
 // Secrets lists the values that must never be shown.
 func (c Config) Secrets() []string {
-	secrets := []string{c.APIKey, c.UserAPIKey}
+	secrets := []string{c.APIKey, c.UserAPIKey, c.WebhookSecret}
 	if u, err := url.Parse(c.URL); err == nil {
 		if u.User != nil {
 			password, ok := u.User.Password()
@@ -140,4 +130,11 @@ func (c Config) Secrets() []string {
 
 func (c Config) credentials() api.Credentials {
 	return api.Credentials{APIKey: c.APIKey, APIUsername: c.APIUsername, UserAPIKey: c.UserAPIKey}
+}
+
+func (c Config) watchTopics() int {
+	if c.WatchTopics == nil {
+		return defaultWatchTopics
+	}
+	return *c.WatchTopics
 }

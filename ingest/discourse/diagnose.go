@@ -4,15 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json"
-
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
-	"github.com/feedgate/feedgate/internal/rawjson"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/bus"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/category"
 )
 
 // urgent is the policy of a diagnosis: a person is waiting, and wants to see a failure.
@@ -49,7 +49,7 @@ func (s *Source) diagnoseKey(ctx context.Context, newest api.Page) ingest.Findin
 		f.Detail = "none, so only public posts are published"
 	case strings.EqualFold(s.config.APIUsername, "system"):
 		f.Level = ingest.Warn
-		f.Detail = "the key acts as system, which reads every category"
+		f.Detail = "the key acts as system, which reads every category and private message"
 		f.Hint = "make an account for feedgate that is in the groups it needs, and a key for that account"
 	case visible >= 0:
 		if answer, err := s.client.LookUp(ctx, newest.Posts[visible].ID, urgent); err == nil && answer != api.Served {
@@ -62,7 +62,7 @@ func (s *Source) diagnoseKey(ctx context.Context, newest api.Page) ingest.Findin
 }
 
 func (s *Source) diagnoseBus(ctx context.Context) ingest.Finding {
-	_, _, err := s.client.Subscribe().Poll(ctx)
+	err := bus.Check(ctx, s.client)
 	if err == nil {
 		return ingest.Finding{Check: "bus", Level: ingest.OK, Detail: "the message bus answers, so new posts are seen at once"}
 	}
@@ -76,65 +76,69 @@ func (s *Source) diagnoseBus(ctx context.Context) ingest.Finding {
 	return f
 }
 
-type category struct {
-	ID         int64      `json:"id"`
-	Name       string     `json:"name"`
-	Restricted bool       `json:"read_restricted"`
-	Children   []category `json:"subcategory_list"`
-}
-
-// listCategories lists those that the key can see. A large forum has only some of them in /site.json.
-func (s *Source) listCategories(ctx context.Context) (all []category) {
-	for _, path := range []string{"/site.json", "/categories.json?include_subcategories=true"} {
-		var reply struct {
-			Categories []category `json:"categories"`
-			List       struct {
-				Categories []category `json:"categories"`
-			} `json:"category_list"`
-		}
-		body, err := s.client.Get(ctx, path, false, urgent)
-		if err != nil || json.Unmarshal(body, &reply, rawjson.Lenient) != nil {
-			continue
-		}
-		for queue := slices.Concat(reply.Categories, reply.List.Categories); len(queue) > 0; queue = queue[1:] {
-			next := queue[0]
-			queue = append(queue, next.Children...)
-			if !slices.ContainsFunc(all, func(c category) bool { return c.ID == next.ID }) {
-				all = append(all, next)
-			}
-		}
-	}
-	return all
-}
-
 func (s *Source) diagnoseCategories(ctx context.Context) ingest.Finding {
 	f := ingest.Finding{Check: "categories", Level: ingest.OK, Detail: "no restricted category would be published"}
-	filter := s.config.Categories
-	if !s.config.credentials().HasKey() && len(filter.Include) == 0 {
+	rule := s.config.categoryRule()
+	named := slices.Concat(rule.Include, rule.Restricted.IDs)
+	if !rule.Keyed && len(named)+len(rule.Exclude) == 0 {
 		return f
 	}
-	all := s.listCategories(ctx)
-	var restricted []string
-	unknown := slices.Clone(filter.Include)
-	for _, c := range all {
-		if c.Restricted && filter.allow(c.ID) {
-			restricted = append(restricted, fmt.Sprintf("%.60q (%d)", s.client.Redact(c.Name), c.ID))
-		}
-		unknown = slices.DeleteFunc(unknown, func(id int64) bool { return id == c.ID })
+	listing, err := category.NewLister(categoryGetter{s.client}, rule.Keyed).List(ctx, nil)
+	if err != nil {
+		return diagnoseUnlisted(rule, err)
 	}
-	switch {
-	case len(all) == 0:
-		f.Level = ingest.Warn
-		f.Detail = "the forum's categories cannot be listed, so restricted ones may be published"
-		f.Hint = "give the key the read-only scope, or check the account's groups on the forum"
-	case len(restricted) > 0:
-		f.Level = ingest.Warn
-		f.Detail = "restricted categories would be published: " + strings.Join(restricted, ", ")
-		f.Hint = "unless every subscriber may read them, add their ids to categories.exclude, or take the account out of their groups"
-	case len(unknown) > 0:
-		f.Level = ingest.Warn
-		f.Detail = fmt.Sprintf("categories.include has %v, which the forum does not show to this reader", unknown)
-		f.Hint = "correct the ids, or use a key that may read them"
+	published, withheld := s.describeRestricted(rule, listing)
+	if len(withheld) > 0 {
+		f.Detail += "; categories.restricted or categories.include could add " + strings.Join(withheld, ", ")
+	}
+	unseen := slices.DeleteFunc(named, func(id int64) bool { return listing.Categories[id].ID == id })
+	const checkReaders = "unless every subscriber may read them, take them out of categories.restricted and categories.include"
+	switch unlistable := rule.Keyed && listing.Keyless; {
+	case len(published) > 0:
+		return categoryWarning("restricted categories would be published: "+strings.Join(published, ", "), checkReaders)
+	case unlistable && rule.Restricted.All:
+		return categoryWarning("the key may not list categories, and all restricted ones that it reads would be published", checkReaders)
+	case unlistable && len(unseen) > 0:
+		return categoryWarning(fmt.Sprintf("the categories %v are not public, and would be published if the key reads them", unseen), checkReaders)
+	case len(unseen) > 0:
+		return categoryWarning(fmt.Sprintf("the config names the categories %v, which the forum does not show to this reader", unseen),
+			"correct the ids, or use a key that may read them")
 	}
 	return f
+}
+
+func categoryWarning(detail, hint string) ingest.Finding {
+	return ingest.Finding{Check: "categories", Level: ingest.Warn, Detail: detail, Hint: hint}
+}
+
+// diagnoseUnlisted says what a rule does when nothing is known of the categories.
+func diagnoseUnlisted(rule category.Rule, err error) ingest.Finding {
+	const hint = "give the key the read-only scope, or ask the forum's staff why its categories cannot be read"
+	switch {
+	case !rule.Keyed:
+		return categoryWarning(fmt.Sprintf("an id in the config will not cover its subcategories: %v", err), "list the subcategories' ids too")
+	case rule.Restricted.All && len(rule.Include)+len(rule.Exclude) == 0:
+		return categoryWarning(fmt.Sprintf("all restricted categories that the key reads would be published: %v", err), hint)
+	}
+	f := categoryWarning(fmt.Sprintf("posts would be held back, as their categories may be restricted: %v", err), hint)
+	if len(rule.Include) == 0 {
+		f.Level = ingest.Fail
+	}
+	return f
+}
+
+// describeRestricted names the restricted categories that would be published, and those that would not.
+func (s *Source) describeRestricted(rule category.Rule, listing category.Listing) (published, withheld []string) {
+	flags := category.NewFlags(rule, listing.Categories)
+	for _, id := range slices.Sorted(maps.Keys(listing.Categories)) {
+		c := listing.Categories[id]
+		switch name := fmt.Sprintf("%.60q (%d)", s.client.Redact(c.Name), id); {
+		case !c.Restricted:
+		case flags.Verdict(id) == category.Allowed:
+			published = append(published, name)
+		default:
+			withheld = append(withheld, name)
+		}
+	}
+	return published, withheld
 }

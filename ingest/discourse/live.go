@@ -9,12 +9,15 @@ import (
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/paging"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 const (
 	defaultPollInterval = 10 * time.Minute
 	// busDownInterval is the longest poll interval while the bus is down.
 	busDownInterval = time.Minute
+	// scanGap is the least time between the starts of two scans, in which signals coalesce.
+	scanGap = 200 * time.Millisecond
 	// maxLateIDs is how far below the newest page a post may commit and still be
 	// found before the next sweep.
 	maxLateIDs = 500
@@ -36,8 +39,7 @@ func (c Config) pollInterval(busDown bool) time.Duration {
 type liveScan struct {
 	config Config
 	reader *reader
-	// signals come from the bus.
-	signals chan signal
+	bus    *busLoop
 	// secondLooks go to the loop of that name.
 	secondLooks chan secondLookRequest
 
@@ -45,8 +47,8 @@ type liveScan struct {
 	warnPastEnd sync.Once
 }
 
-func newLiveScan(s *Source, r *reader) *liveScan {
-	return &liveScan{config: s.config, reader: r, signals: make(chan signal), secondLooks: make(chan secondLookRequest, 1)}
+func newLiveScan(s *Source, r *reader, b *busLoop) *liveScan {
+	return &liveScan{config: s.config, reader: r, bus: b, secondLooks: make(chan secondLookRequest, 1)}
 }
 
 func (l *liveScan) run(ctx context.Context) error {
@@ -55,30 +57,29 @@ func (l *liveScan) run(ctx context.Context) error {
 	timer := time.NewTimer(time.Second)
 	defer timer.Stop()
 	var (
-		busDown  bool
 		awaited  awaitedPosts
 		lastScan time.Time
+		highest  int64 // the highest id on any newest page so far
 	)
 	for {
 		signalled := lastScan.IsZero() // anything may have been signalled before the start
 		select {
-		case s := <-l.signals:
+		case <-l.bus.wake:
 			signalled = true
-			busDown = s.down
-			awaited.announce(s.messages)
+			awaited.announce(l.bus.takeAnnounced())
 		case <-timer.C:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
-		interval := l.config.pollInterval(busDown)
 		if !signalled && awaited.any() {
-			if time.Since(lastScan) < interval && !l.reader.budget.HasSpare() {
+			if time.Since(lastScan) < l.config.pollInterval(l.bus.down()) && !l.reader.budget.HasSpare() {
 				timer.Reset(time.Second) // a recheck must not use up what the next signal needs
 				continue
 			}
 			awaited.rechecks++
 		}
 
+		began := time.Now()
 		newest, news, err := l.scan(ctx, signalled)
 		if err != nil {
 			return err
@@ -90,10 +91,15 @@ func (l *liveScan) run(ctx context.Context) error {
 			}
 		}
 		if !signalled {
-			l.askForSecondLook(newest, busDown || awaited.any())
+			l.bus.scannedByTimer(newest.Highest > highest && !awaited.any())
+			l.askForSecondLook(newest, l.bus.down() || awaited.any())
 		}
+		highest = max(highest, newest.Highest)
 		awaited.found(news)
-		timer.Reset(awaited.nextScan(interval))
+		timer.Reset(awaited.nextScan(l.config.pollInterval(l.bus.down())))
+		if err := retry.Sleep(ctx, time.Until(began.Add(scanGap))); err != nil {
+			return err
+		}
 	}
 }
 

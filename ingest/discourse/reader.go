@@ -58,8 +58,8 @@ func (r *reader) fetchPage(ctx context.Context, before int64) (api.Page, error) 
 // reportLongPause says why no request is being made. The 429 may have gone to another loop.
 func (r *reader) reportLongPause() {
 	if until, long := r.budget.LongPause(); long {
-		r.health.fail(r.name, fmt.Errorf("the forum's rate limit (status 429) holds every request back until %s: "+
-			"if this recurs, lower requests_per_minute", until.UTC().Format(time.RFC3339)))
+		r.health.fail(r.name, fmt.Errorf("the forum's rate limit (status 429) holds every request back until %s: %s",
+			until.UTC().Format(time.RFC3339), r.client.PauseHint()))
 	}
 }
 

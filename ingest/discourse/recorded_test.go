@@ -1,7 +1,6 @@
 package discourse
 
 import (
-	"bytes"
 	stdjson "encoding/json"
 	"flag"
 	"fmt"
@@ -19,7 +18,7 @@ import (
 	"github.com/feedgate/feedgate/schema"
 )
 
-var recorded = flag.String("recorded", "", "a directory of real replies to check as well: posts_*.json and message-bus/*.response")
+var recorded = flag.String("recorded", "", "a directory of real replies to check as well: posts_*.json")
 
 // recordings returns the files that match in the directory of real replies, if one was given.
 func recordings(t *testing.T, pattern string) map[string][]byte {
@@ -90,41 +89,4 @@ func expected(t *testing.T, original []byte) (r schema.Post) {
 	d.Topic, d.CategoryID = schema.Topic{ID: p.Topic.String(), Title: p.Title}, p.Category.String()
 	d.PostNumber, d.Version, d.URL = p.Number, p.Version, fmt.Sprintf("https://forum.test/t/%s/%s/%d", p.Slug, p.Topic, p.Number)
 	return r
-}
-
-func TestBusReplies(t *testing.T) {
-	t.Parallel()
-	const (
-		message = `{"message_id":5,"channel":"/latest","data":{"topic_id":1}}`
-		status  = `{"message_id":-1,"channel":"/__status","data":{"/latest":7}}`
-	)
-	replies := recordings(t, "message-bus/*.response")
-	for _, c := range []struct {
-		reply    string // or the name of a recording
-		from, to int64
-		messages int
-	}{
-		{"[]", 4, 4, 0},
-		{"[" + message + "]", 4, 5, 1},
-		{"[" + status + "]", 99, 7, 0},
-		{"[" + message + "," + status + "]", 4, 7, 1},
-		{"01-first-subscription-empty-channel.response", -1, 0, 0},
-		{"04-long-poll-dont-chunk-message.response", 4, 5, 1},
-		{"05-long-poll-dont-chunk-timeout.response", 5, 5, 0},
-		{"08-ahead-of-server-dont-chunk.response", 9999, 5, 0},
-		{"11-backlog-trimmed-silently.response", 1, 10, 5},
-		{"12-restricted-message-gives-status.response", 10, 12, 1},
-	} {
-		reply, ok := replies[c.reply]
-		if !ok {
-			reply = []byte(c.reply)
-		}
-		if start := bytes.IndexByte(reply, '['); start >= 0 {
-			to, messages, err := api.ParseBus(reply[start:], c.from)
-			if to != c.to || messages != c.messages || err != nil {
-				t.Errorf("position %d after %d messages, %v; want %+v", to, messages, err, c)
-			}
-			t.Log(c.reply)
-		}
-	}
 }

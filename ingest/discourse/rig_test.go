@@ -88,6 +88,9 @@ func (r *rig) overHTTP() {
 }
 
 func (r *rig) RoundTrip(req *http.Request) (*http.Response, error) {
+	if req.Method == http.MethodPost {
+		return streamReply(r, req)
+	}
 	reply := httptest.NewRecorder()
 	if r.ServeHTTP(reply, req); req.Context().Err() != nil {
 		return nil, context.Cause(req.Context())

@@ -25,6 +25,7 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/bus"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/paging"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -77,11 +78,12 @@ func (s *Source) Run(ctx context.Context, log ingest.Log) error {
 		return newReader(name, urgent, s, detector, owner, health)
 	}
 
-	live := newLiveScan(s, reader("live", true))
+	busLoop := newBusLoop(s, func(bus.News) {})
+	live := newLiveScan(s, reader("live", true), busLoop)
 	loops, loopsCtx := errgroup.WithContext(ctx)
 	for _, loop := range []func(context.Context) error{
 		owner.run,
-		busListener{source: s, signals: live.signals}.run,
+		busLoop.run,
 		live.run,
 		secondLook{reader: reader("second look", false), requests: live.secondLooks}.run,
 		backfill{reader: reader("backfill", false), monitor: s.monitor}.run,

@@ -4,6 +4,7 @@
 package api
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"crypto/rand"
@@ -68,6 +69,7 @@ type Client struct {
 	baseURL, publicURL string
 	redactor           *strings.Replacer
 	fetches            atomic.Uint64
+	slowedAsCrawler    atomic.Bool
 }
 
 // New returns a client. It makes no request.
@@ -106,15 +108,19 @@ type request struct {
 	// purpose starts the request's errors, as in "read the newest posts".
 	purpose string
 	path    string
-	// form, if set, makes it a POST.
-	form    string
+	// body, if set, is the JSON of a poll of the message bus, which is the only POST.
+	body    []byte
 	keyless bool
 	timeout time.Duration
 	policy  Policy
+	// sending, if set, is called once the budget has agreed.
+	sending func()
 	// read takes a reply of status 200, and the attempt's number as in
 	// [Post.Fetch]. An error from it fails the attempt.
 	read func(resp *http.Response, fetch uint64) error
 }
+
+func (r request) isPoll() bool { return r.body != nil }
 
 // roundTripperFunc makes a function an http.RoundTripper.
 type roundTripperFunc func(*http.Request) (*http.Response, error)
@@ -159,15 +165,19 @@ func (c *Client) do(ctx context.Context, r request) error {
 			return backoff.Next()
 		},
 	}
-	resp, err := retrier.Do(req)
+	resp, err := retrier.Do(&retryablehttp.Request{Request: req})
 	if err != nil {
 		return err
 	}
 	return resp.Body.Close()
 }
 
-func (c *Client) newHTTPRequest(ctx context.Context, r request) (*retryablehttp.Request, error) {
-	req, err := retryablehttp.NewRequestWithContext(ctx, http.MethodGet, c.baseURL+r.path, nil)
+func (c *Client) newHTTPRequest(ctx context.Context, r request) (*http.Request, error) {
+	method, body := http.MethodGet, io.Reader(nil)
+	if r.isPoll() {
+		method, body = http.MethodPost, bytes.NewReader(r.body)
+	}
+	req, err := http.NewRequestWithContext(ctx, method, c.baseURL+r.path, body)
 	if err != nil {
 		return nil, err
 	}
@@ -179,13 +189,14 @@ func (c *Client) newHTTPRequest(ctx context.Context, r request) (*retryablehttp.
 			req.Header.Set(name, value)
 		}
 	}
-	if r.form == "" {
-		return req, nil
+	if r.isPoll() {
+		req.Header.Set("Content-Type", "application/json")
 	}
-	req.Method = http.MethodPost
-	req.Header.Set("Content-Type", "application/x-www-form-urlencoded")
-	req.Header.Set("Dont-Chunk", "true")
-	return req, req.SetBody([]byte(r.form))
+	if user := req.URL.User; user != nil {
+		password, _ := user.Password()
+		req.SetBasicAuth(user.Username(), password)
+	}
+	return req, nil
 }
 
 // attempt waits for the budget, sends the request once, and reads the reply.
@@ -200,6 +211,9 @@ func (c *Client) attempt(req *http.Request, r request) error {
 	req = req.Clone(ctx)
 	if req.Method == http.MethodGet {
 		addCacheBuster(req.URL)
+	}
+	if r.sending != nil {
+		r.sending()
 	}
 	c.options.Meter.Request()
 	fetch := c.NextFetch()
@@ -218,7 +232,7 @@ func (c *Client) attempt(req *http.Request, r request) error {
 	case resp.Header.Get("X-Discourse-Cached") == "true":
 		return errors.New("the forum answered from its cache: if this lasts, a proxy in front of it drops the query string")
 	case resp.StatusCode != http.StatusOK:
-		return c.refusal(resp)
+		return c.refusal(r, resp)
 	}
 	err = r.read(resp, fetch)
 	if err != nil && ctx.Err() != nil {

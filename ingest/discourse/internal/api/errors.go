@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"fmt"
@@ -37,6 +38,9 @@ type StatusError struct {
 
 func (e *StatusError) Error() string { return fmt.Sprintf("status %d: %s", e.Status, e.hint) }
 
+// RetryAfter is the pause that a 429 asked for.
+func (e *StatusError) RetryAfter() time.Duration { return e.Wait }
+
 // Is makes a refused key an [ingest.ErrCredentialRefused].
 func (e *StatusError) Is(target error) bool {
 	return e.keyRefused && target == ingest.ErrCredentialRefused
@@ -52,16 +56,35 @@ func mayPassAtOnce(err error) bool {
 }
 
 // refusal turns a reply with a bad status into an error. After a 429 it pauses
-// every request to the forum.
-func (c *Client) refusal(resp *http.Response) *StatusError {
+// every request to the forum, unless only the message bus is shedding load.
+func (c *Client) refusal(r request, resp *http.Response) *StatusError {
 	body, _ := c.readBody(resp) // the status says enough without it
 	e := &StatusError{Status: resp.StatusCode, Type: parseErrorBody(body).Type}
-	if e.Status == http.StatusTooManyRequests {
-		e.Wait = c.options.Budget.Refused(requestedWait(resp.Header, body))
+	// Discourse's limits for an address or a crawler name themselves in a header. The bus's own does not.
+	limit := resp.Header.Get("Discourse-Rate-Limit-Error-Code")
+	withKey := c.options.Credentials.HasKey() && !r.keyless
+	e.keyRefused = e.Status == http.StatusForbidden && e.Type != "" && withKey
+	limited := e.Status == http.StatusTooManyRequests
+	busOnly := limited && r.isPoll() && limit == ""
+	if limited {
+		e.Wait = requestedWait(resp.Header, body)
+		if !busOnly {
+			e.Wait = c.options.Budget.Refused(e.Wait)
+		}
 		c.options.Meter.RateLimited(e.Wait)
 	}
-	e.keyRefused = e.Status == http.StatusForbidden && e.Type != "" && c.options.Credentials.HasKey()
-	e.hint = c.hint(resp, e)
+	if limited && !busOnly {
+		c.slowedAsCrawler.Store(strings.Contains(limit, "crawler") || bytes.HasPrefix(body, []byte("Too many crawling requests")))
+	}
+	switch {
+	case busOnly:
+		e.hint = fmt.Sprintf("the bus is overloaded, and asks for a pause of %v: other requests go on", e.Wait.Round(time.Second))
+	case e.Status == http.StatusForbidden && e.Type == "" && !withKey && !r.isPoll():
+		e.hint = "the forum or a firewall before it blocks this client, perhaps as a crawler: set a key, " +
+			"or ask the forum's staff to check the settings allowed_crawler_user_agents and blocked_crawler_user_agents"
+	default:
+		e.hint = c.hint(resp, e)
+	}
 	return e
 }
 
@@ -111,7 +134,7 @@ func (c *Client) hint(resp *http.Response, e *StatusError) string {
 		return fmt.Sprintf("the forum redirects to %.200q, and redirects are not followed: if that is the forum, make it the url",
 			c.Redact(to.Scheme+"://"+to.Host+path))
 	case e.Status == http.StatusTooManyRequests:
-		return fmt.Sprintf("the forum's rate limit asks for a pause of %v: if this recurs, lower requests_per_minute", e.Wait.Round(time.Second))
+		return fmt.Sprintf("the forum's rate limit asks for a pause of %v: %s", e.Wait.Round(time.Second), c.PauseHint())
 	case e.keyRefused:
 		return "the forum refuses the key: check that it is not revoked, that api_username is its user, and that its scope allows reading"
 	case e.Status == http.StatusForbidden && e.Type != "":
@@ -122,4 +145,12 @@ func (c *Client) hint(resp *http.Response, e *StatusError) string {
 		return "no Discourse forum is at this address: check the url and its subfolder"
 	}
 	return "the forum is not answering properly: if this lasts, check the url, or tell the forum's staff"
+}
+
+// PauseHint says what to do about the last 429 that paused every request.
+func (c *Client) PauseHint() string {
+	if c.slowedAsCrawler.Load() {
+		return "the forum takes feedgate for a crawler, so ask its staff to check the setting slow_down_crawler_user_agents"
+	}
+	return "if this recurs, lower requests_per_minute"
 }

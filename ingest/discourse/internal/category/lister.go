@@ -9,7 +9,7 @@ import (
 )
 
 // skipFor is how long an endpoint that is of no use is left alone.
-const skipFor = time.Hour
+const skipFor = 15 * time.Minute
 
 // An endpoint is one way to learn of categories. Which ones work depends on the
 // key's scope, on the release, and on whether the forum loads categories lazily.
