@@ -246,6 +246,15 @@ func (m *Monitor) setCondition(next status.Condition) bool {
 	return true
 }
 
+// Redact returns an error that is safe to send out of the process: err itself,
+// or its text with the source's secrets hidden.
+func (m *Monitor) Redact(err error) error {
+	if err == nil || m.describe(err) == err.Error() {
+		return err
+	}
+	return errors.New(m.describe(err))
+}
+
 // describe returns the error's text with the secrets hidden, or "" for nil.
 func (m *Monitor) describe(err error) string {
 	if err == nil {

@@ -35,6 +35,8 @@ type sourceLog struct {
 	lease   *lease.Lease
 	shared  *sharedStream
 	stream  *stream.Stream
+	// requests delivers commands to the source.
+	requests chan ingest.Request
 	// seeking is true while a person moves the source's position.
 	seeking bool
 
@@ -52,7 +54,7 @@ type sourceLog struct {
 }
 
 func newSourceLog(m *ingest.Monitor, held *lease.Lease, shared *sharedStream, s *stream.Stream, cursors *stream.Bucket) *sourceLog {
-	l := &sourceLog{monitor: m, lease: held, shared: shared, stream: s}
+	l := &sourceLog{monitor: m, lease: held, shared: shared, stream: s, requests: make(chan ingest.Request)}
 	names := s.Conn().Names
 	checkLease := func() error { return l.lease.Check() }
 	l.appender = appender.New(appender.Options{
@@ -161,7 +163,7 @@ func (l *sourceLog) Limits() ingest.Limits {
 	return ingest.Limits{MaxRecord: l.stream.MaxBody(), Bucket: l.stream.Conn().Names.RejectedBucket()}
 }
 
-func (l *sourceLog) Requests() <-chan ingest.Request { return nil }
+func (l *sourceLog) Requests() <-chan ingest.Request { return l.requests }
 
 func (l *sourceLog) append(records []ingest.Record, sent func()) error {
 	if err := l.storeAttachments(records); err != nil {

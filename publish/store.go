@@ -29,7 +29,14 @@ func (b *Broker) Store(m *ingest.Monitor) ingest.Store {
 }
 
 func (st *store) Session(ctx context.Context, run func(context.Context, ingest.Log) error) error {
-	return st.withLog(ctx, func(ctx context.Context, l *sourceLog) error { return run(ctx, l) })
+	return st.withLog(ctx, func(ctx context.Context, l *sourceLog) error {
+		commands, err := serveCommands(l, st.holder.Token)
+		if err != nil {
+			return err
+		}
+		defer commands.Close()
+		return run(ctx, l)
+	})
 }
 
 func (st *store) Release() {
