@@ -60,7 +60,7 @@ func (b build) String() string {
 	case b.commit != "":
 		source = fmt.Sprintf("commit %.12s, ", b.commit)
 	case b.version == "devel":
-		source = "commit unknown: build with -buildvcs=true, "
+		source = "commit unknown, "
 	}
 	return fmt.Sprintf("feedgate %s (%s%s, %s/%s)", b.version, source, runtime.Version(), runtime.GOOS, runtime.GOARCH)
 }
