@@ -1,9 +1,9 @@
 package main
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"path"
 	"strings"
 	"time"
@@ -16,10 +16,6 @@ import (
 	"github.com/feedgate/feedgate/schema"
 )
 
-// A record holds the upstream's own JSON, which may repeat a key or cut a
-// surrogate pair in half.
-var lenient = json.JoinOptions(jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
-
 // appendJSONLine appends the record without the line breaks that its original may have.
 func appendJSONLine(dst []byte, m inspect.Message) ([]byte, error) {
 	record := jsontext.Value(m.Body)
@@ -30,7 +26,7 @@ func appendJSONLine(dst []byte, m inspect.Message) ([]byte, error) {
 }
 
 // summary is the little of any record that a line shows. Unlike
-// [schema.Decode], reading it takes one pass and does not copy the original.
+// [schema.Decode], reading it takes one pass and skips the original.
 type summary struct {
 	Source  string `json:"source"`
 	Type    string `json:"type"`
@@ -54,6 +50,8 @@ type summary struct {
 // longer values come, since the records to come are unknown.
 type summarizer struct {
 	widths [3]int
+	// head holds the present record without its original.
+	head []byte
 }
 
 func newSummarizer() *summarizer {
@@ -62,25 +60,42 @@ func newSummarizer() *summarizer {
 
 func (s *summarizer) appendLine(dst []byte, m inspect.Message) ([]byte, error) {
 	var r summary
-	if err := json.Unmarshal(m.Body, &r, lenient); err != nil {
+	if err := json.Unmarshal(s.withoutOriginal(m.Body), &r); err != nil {
 		return dst, err
 	}
 	if r.Source == "" || r.Type == "" {
 		return dst, errors.New("no source or no type")
 	}
 	dst = m.Stored.Local().AppendFormat(dst, time.DateTime)
-
 	for i, cell := range [...]string{path.Base(r.Source), r.Type, cmp.Or(r.Subject, "-")} {
-		cell = terminal.Line(cell, 40)
-		s.widths[i] = max(s.widths[i], len(cell))
-		dst = fmt.Appendf(dst, "  %-*s", s.widths[i], cell)
+		dst = append(dst, "  "...)
+		start := len(dst)
+		dst = terminal.AppendLine(dst, cell, 40)
+		s.widths[i] = max(s.widths[i], len(dst)-start)
+		for len(dst) < start+s.widths[i] {
+			dst = append(dst, ' ')
+		}
 	}
-	return fmt.Appendf(dst, "  %s\n", terminal.Line(r.gist(), 80)), nil
+	dst = append(dst, "  "...)
+	dst = terminal.AppendLine(dst, r.gist(), 80)
+	return append(dst, '\n'), nil
+}
+
+// withoutOriginal cuts off the bulk of a record, which a line does not show. The
+// original is the last member of data, and no string can hold the bare quotes of its key.
+func (s *summarizer) withoutOriginal(body []byte) []byte {
+	head, _, found := bytes.Cut(body, []byte(`,"original":`))
+	if !found {
+		return body
+	}
+	s.head = append(s.head[:0], head...)
+	s.head = append(s.head, "}}"...)
+	return s.head
 }
 
 func (r *summary) gist() string {
 	d := &r.Data
-	var words []string
+	words := make([]string, 0, 8)
 	add := func(before, text, after string) {
 		if text != "" {
 			words = append(words, before+text+after)

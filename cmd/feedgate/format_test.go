@@ -10,11 +10,28 @@ import (
 	"github.com/feedgate/feedgate/schema"
 )
 
+// The summary relies on the order in which schema writes a record's members.
+func TestTailLineShowsWhatComesBeforeTheOriginal(t *testing.T) {
+	post := schema.Post{Envelope: schema.Envelope{Source: "/discourse/meta", ID: "7:create", Type: schema.TypePost, Subject: "7"}}
+	post.Data.Text = `a ,"original": b`
+	post.Data.Topic = schema.Topic{ID: "1", Title: "Title"}
+	post.Data.Author.Handle = "ada"
+	post.Data.Backfill = true
+	post.Data.Original = []byte(`{"text":"\ud83d","text":1,"original":{}}`)
+	line, err := newSummarizer().appendLine(nil, inspect.Message{Body: post.AppendJSON(nil)})
+	if err != nil {
+		t.Fatal(err)
+	}
+	contains(t, string(line), `meta discourse.post 7 (backfill) @ada [Title] a ,"original": b`)
+}
+
 func BenchmarkTailLine(b *testing.B) {
 	feed := xtest.New(xtest.Options{Seed: 1, FrameSize: 1000})
 	feed.Publish(1)
 	record := schema.XEvent{Envelope: schema.Envelope{Source: "/x/main", ID: "ev1:create", Type: "x.tweet.create", Subject: "ev1"}}
-	record.Data.Text, record.Data.Author.Handle, record.Data.Original = strings.Repeat("a few words ", 20), "ada", feed.Frame(0)
+	record.Data.Text = strings.Repeat("a few words ", 20)
+	record.Data.Author.Handle = "ada"
+	record.Data.Original = feed.Frame(0)
 	m := inspect.Message{Stored: time.Now(), Body: record.AppendJSON(nil)}
 	for name, format := range map[string]func([]byte, inspect.Message) ([]byte, error){"plain": newSummarizer().appendLine, "json": appendJSONLine} {
 		b.Run(name, func(b *testing.B) {

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"runtime/debug"
 	"time"
 
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
@@ -27,6 +28,8 @@ func (*tailCommand) Help() string {
 }
 
 func (c *tailCommand) Run(ctx context.Context, a *app) error {
+	// Records pass through a small heap so fast that, by default, collecting takes a fifth of the time.
+	debug.SetGCPercent(400)
 	return untilStopped(ctx, a.attach(ctx, sourceFlags{}, c.run))
 }
 
@@ -52,7 +55,8 @@ func (a *app) printRecords(ctx context.Context, broker *publish.Broker, query in
 	out := terminal.NewBuffer(a.stdout)
 	var line []byte
 	err := broker.Inspect().Read(ctx, query, func(m inspect.Message) (err error) {
-		if line, err = format(line[:0], m); err != nil {
+		line, err = format(line[:0], m)
+		if err != nil {
 			a.noteForeign(m)
 			return nil
 		}

@@ -25,7 +25,7 @@ func Is(w io.Writer) bool {
 func AppendEscaped(dst, text []byte) []byte {
 	start := 0
 	for i := 0; i < len(text); {
-		if b := text[i]; ' ' <= b && b <= '~' || b == '\n' {
+		if isPlainASCII(rune(text[i])) || text[i] == '\n' {
 			i++
 			continue
 		}
@@ -35,9 +35,9 @@ func AppendEscaped(dst, text []byte) []byte {
 			dst = append(dst, text[start:i]...)
 			dst = fmt.Appendf(dst, `\x%02x`, text[i])
 			start = i + size
-		case unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || r == '\u2028' || r == '\u2029':
+		case movesText(r):
 			dst = append(dst, text[start:i]...)
-			dst = fmt.Appendf(dst, `\u%04x`, r)
+			dst = appendRune(dst, r)
 			start = i + size
 		}
 		i += size
@@ -46,19 +46,35 @@ func AppendEscaped(dst, text []byte) []byte {
 }
 
 // Line returns text escaped, on one line, and cut after limit characters.
-func Line(text string, limit int) string {
-	line := make([]byte, 0, min(len(text), limit)+len("…"))
+func Line(text string, limit int) string { return string(AppendLine(nil, text, limit)) }
+
+// AppendLine appends what [Line] returns.
+func AppendLine(dst []byte, text string, limit int) []byte {
 	count := 0
 	for _, r := range strings.TrimSpace(text) {
 		count++
-		if count > limit {
-			line = append(line, "…"...)
-			break
+		switch {
+		case count > limit:
+			return append(dst, "…"...)
+		case r == '\n' || r == '\r' || r == '\t':
+			dst = append(dst, ' ')
+		default:
+			dst = appendRune(dst, r)
 		}
-		if r == '\n' || r == '\r' || r == '\t' {
-			r = ' '
-		}
-		line = utf8.AppendRune(line, r)
 	}
-	return string(AppendEscaped(make([]byte, 0, len(line)), line))
+	return dst
+}
+
+func appendRune(dst []byte, r rune) []byte {
+	if isPlainASCII(r) || !movesText(r) {
+		return utf8.AppendRune(dst, r)
+	}
+	return fmt.Appendf(dst, `\u%04x`, r)
+}
+
+func isPlainASCII(r rune) bool { return ' ' <= r && r <= '~' }
+
+// movesText reports whether r can move the cursor, or reorder or break a line.
+func movesText(r rune) bool {
+	return unicode.IsControl(r) || unicode.Is(unicode.Bidi_Control, r) || r == '\u2028' || r == '\u2029'
 }
