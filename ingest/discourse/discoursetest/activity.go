@@ -117,29 +117,37 @@ func (f *Forum) Set(id int64, s State) {
 	f.change(id, "state", func(r *row) {
 		old := r.state
 		r.state = s
-		switch {
-		case s == old:
-		case s == Deleted:
-			f.announce(r, "deleted")
-			f.postWebhook("post_destroyed", r)
-		case s == DeletedByAuthor:
-			r.version++
-			f.announce(r, "revised")
-			f.postWebhook("post_destroyed", r)
-		case old == Deleted:
-			f.announce(r, "recovered")
-			f.postWebhook("post_recovered", r)
-		case old == DeletedByAuthor:
-			r.version++
-			f.announce(r, "revised")
-			f.postWebhook("post_recovered", r)
-		case s == Whisper, old == Whisper:
-			f.announce(r, "revised")
-			f.postWebhook("post_edited", r)
-		case s == Hidden, old == Hidden:
-			f.announce(r, "acted")
+		if s == old {
+			return
+		}
+		if s == DeletedByAuthor || old == DeletedByAuthor {
+			r.version++ // the placeholder is a revision
+		}
+		if message, event := signalsOf(old, s); message != "" {
+			f.announce(r, message)
+			f.postWebhook(event, r)
 		}
 	})
+}
+
+// signalsOf returns the type of bus message and the webhook event for a change
+// of state. Either is empty if Discourse sends none.
+func signalsOf(old, s State) (message, event string) {
+	switch {
+	case s == Deleted:
+		return "deleted", "post_destroyed"
+	case s == DeletedByAuthor:
+		return "revised", "post_destroyed"
+	case old == Deleted:
+		return "recovered", "post_recovered"
+	case old == DeletedByAuthor:
+		return "revised", "post_recovered"
+	case s == Whisper, old == Whisper:
+		return "revised", "post_edited"
+	case s == Hidden, old == Hidden:
+		return "acted", ""
+	}
+	return "", ""
 }
 
 // Backdate moves a post's creation time before all others.

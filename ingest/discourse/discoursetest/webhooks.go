@@ -53,7 +53,7 @@ func (f *Forum) Ping() {
 
 // postWebhook renders the post as the system user does, so it holds even a whisper's text.
 func (f *Forum) postWebhook(event string, r *row) {
-	if f.opts.WebhookSecret == "" {
+	if f.opts.WebhookSecret == "" || event == "" {
 		return
 	}
 	system := reader{keyed: true, member: true, staff: true}

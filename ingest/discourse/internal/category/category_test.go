@@ -38,11 +38,11 @@ func TestVerdicts(t *testing.T) {
 		{Rule{Keyed: true, Exclude: []int64{2}, Restricted: all}, "addaauu"},
 		{Rule{Keyed: true, Exclude: []int64{1}, Include: []int64{3, 6, 7}}, "dddddau"},
 	} {
-		got := ""
+		var letters []byte
 		for id := range int64(7) {
-			got += NewFlags(c.rule, known).Verdict(id + 1).String()[:1]
+			letters = append(letters, NewFlags(c.rule, known).Verdict(id + 1).String()[0])
 		}
-		if got != c.want {
+		if got := string(letters); got != c.want {
 			t.Errorf("%+v gives %s, want %s", c.rule, got, c.want)
 		}
 	}
