@@ -22,7 +22,6 @@ import (
 type payload struct {
 	Post     *object `json:"post"`
 	Topic    *object `json:"topic"`
-	User     *object `json:"user"`
 	Category *object `json:"category"`
 	// Solved is the post that the Solved plugin accepted, or no longer accepts.
 	Solved *object `json:"solved"`
@@ -34,7 +33,7 @@ type object struct {
 }
 
 // Parse checks a call's signature and returns its command. That is the zero
-// command for a ping, and for any event that cannot change a post.
+// command for a ping, and for any event that names no post, topic or category.
 func Parse(secret string, header http.Header, body []byte) (ingest.Command, error) {
 	if !signed(secret, header.Get("X-Discourse-Event-Signature"), body) {
 		return ingest.Command{}, ingest.ErrBadSignature
@@ -45,15 +44,13 @@ func Parse(secret string, header http.Header, body []byte) (ingest.Command, erro
 		return ingest.Command{}, errors.New("the body is not the JSON of a Discourse event: set the webhook's content type to application/json")
 	}
 	refetch := ingest.Refetch{Background: true}
-	switch event := header.Get("X-Discourse-Event"); {
+	switch {
 	case p.Post != nil && p.Post.ID > 0:
 		refetch.PostIDs = []int64{p.Post.ID}
 	case p.Topic != nil && p.Topic.ID > 0:
 		refetch.TopicIDs = []int64{p.Topic.ID}
 	case p.Solved != nil && p.Solved.TopicID > 0:
 		refetch.TopicIDs = []int64{p.Solved.TopicID} // another post may have lost the mark
-	case p.User != nil && p.User.ID > 0 && (event == "user_updated" || event == "user_anonymized" || event == "user_destroyed"):
-		refetch.UserIDs = []int64{p.User.ID}
 	case p.Category != nil:
 		refetch.Categories = true
 	default:

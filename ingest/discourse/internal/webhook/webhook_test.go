@@ -25,7 +25,7 @@ func TestEventsBecomeCommands(t *testing.T) {
 		"new post": {func(f *sim.Forum) { f.Post() }, &ingest.Refetch{PostIDs: []int64{9}, Background: true}},
 		"edit":     {func(f *sim.Forum) { f.Edit(5) }, &ingest.Refetch{PostIDs: []int64{5}, Background: true}},
 		"topic":    {func(f *sim.Forum) { f.SetTopic(2, sim.Deleted) }, &ingest.Refetch{TopicIDs: []int64{2}, Background: true}},
-		"user":     {func(f *sim.Forum) { f.Anonymise(3) }, &ingest.Refetch{UserIDs: []int64{3}, Background: true}},
+		"user":     {func(f *sim.Forum) { f.Anonymise(3) }, nil},
 		"category": {func(f *sim.Forum) { f.SetCategory(sim.Category{ID: 1}) }, &ingest.Refetch{Categories: true, Background: true}},
 	} {
 		f := sim.New(sim.Options{History: 8, WebhookSecret: secret})
@@ -68,7 +68,7 @@ func TestSignedCallsThatAskForNothing(t *testing.T) {
 		`{"user":{"id":3}}`: false, `{"tag":{"id":3}}`: false, `{"post":{"id":-1}}`: false,
 		`post%5Bid%5D=1`: true, `{"post":{"id":"private"}}`: true, strings.Repeat("[", 100_000): true,
 	} {
-		header := http.Header{"X-Discourse-Event-Signature": {sign(secret, body)}, "X-Discourse-Event": {"user_logged_in"}}
+		header := http.Header{"X-Discourse-Event-Signature": {sign(secret, body)}}
 		got, err := Parse(secret, header, []byte(body))
 		if got.Refetch != nil || (err != nil) != refused || strings.Contains(fmt.Sprint(err), "private") {
 			t.Errorf("%.30s: %+v, %v", body, got.Refetch, err)
