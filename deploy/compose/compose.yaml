@@ -2,8 +2,18 @@
 name: feedgate
 
 services:
+  # A volume from before nats.conf had accounts keeps its streams under $G, where
+  # the server would no longer look.
+  move-streams:
+    image: busybox:1
+    working_dir: /data
+    command: [sh, -c, "[ ! -d 'jetstream/$$G/streams/KV_feedgate_cursors' ] || mv -T 'jetstream/$$G' jetstream/FEEDGATE"]
+    volumes: ["nats:/data"]
+
   nats:
     image: nats:2
+    depends_on:
+      move-streams: {condition: service_completed_successfully}
     command: [--config, /etc/nats/feedgate.conf, --store_dir, /data]
     environment:
       # The server parses these values, so they carry quotes.
