@@ -1,6 +1,7 @@
 package deploy_test
 
 import (
+	"slices"
 	"encoding/json"
 	"fmt"
 	"os"
@@ -41,6 +42,32 @@ func TestChart(t *testing.T) {
 	mustContain(t, rule, "\n    release: main\n")
 	_, spec, _ := strings.Cut(rule, "\nspec:\n")
 	mustContain(t, launch.Output(t, launch.Tool(t, "promtool", "check", "rules", write(t, "rules.yaml", spec))), fmt.Sprint(strings.Count(read(t, "alerts.yaml"), "- alert:"), " rules"))
+}
+
+func TestChartRendersValues(t *testing.T) {
+	for values, want := range map[string]string{
+		`image: {tag: 20270104}`:            `image: "feedgate:20270104"`,
+		`image: {tag: 1.2}`:                 `image: "feedgate:1.2"`,
+		`image: {tag: "1.10"}`:              `image: "feedgate:1.10"`,
+		`config: {webhook_listen: ":9465"}`: `{name: webhook, port: 9465, targetPort: webhook}`,
+	} {
+		mustContain(t, launch.Output(t, launch.Tool(t, "helm", "template", chart, "-f", exampleValues, "-f", write(t, "values.yaml", values))), want)
+	}
+}
+
+func TestChartRefusesMistakes(t *testing.T) {
+	for setting, named := range map[string]string{
+		"replicaCount=3":                       "replicaCount",
+		"replicas=two":                         "replicas",
+		"envSecrets=keys":                      "envSecrets",
+		"serviceMonitor.enable=true":           "enable",
+		"config.webhook_listen=127.0.0.1:9465": "webhook_listen",
+	} {
+		out, err := launch.Tool(t, "helm", "template", chart, "-f", exampleValues, "--set", setting).CombinedOutput()
+		if err == nil || !strings.Contains(string(out), named) {
+			t.Errorf("%s gave %v:\n%.500s", setting, err, out)
+		}
+	}
 }
 
 func TestChartNeedsANATSURL(t *testing.T) {
@@ -88,7 +115,8 @@ func TestCompose(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	if user := options.Users[0]; user.Username != "feedgate" || user.Password != gateway["NATS_PASSWORD"] {
+	user := options.Users[slices.IndexFunc(options.Users, func(u *server.User) bool { return u.Username == "feedgate" })]
+	if user.Password != gateway["NATS_PASSWORD"] {
 		t.Errorf("NATS expects %s with %q, and the gateway has %q", user.Username, user.Password, gateway["NATS_PASSWORD"])
 	}
 }

@@ -2,5 +2,5 @@ apiVersion: v2
 name: feedgate
 description: Discourse posts and X feed events to NATS JetStream, once and in order
 type: application
-version: 0.1.0
+version: 0.2.0
 home: https://github.com/feedgate/feedgate

@@ -6,7 +6,9 @@ config:
     user: feedgate
     password: ${NATS_PASSWORD}
     replicas: 3
-    max_bytes: 10000000000
+    # Old records leave, so the streams stop growing. A max_bytes removes nothing:
+    # it holds the sources back once it is reached.
+    max_age: 30d
   discourse:
     - name: forum
       url: https://forum.example.com

@@ -1,6 +1,7 @@
 # Build the image from the Dockerfile, and push it where the cluster can pull.
 image:
   repository: feedgate
+  # Quote a tag such as "1.10" or "0123", which YAML would read as another number.
   tag: latest
   pullPolicy: IfNotPresent
 imagePullSecrets: []
@@ -9,6 +10,7 @@ imagePullSecrets: []
 replicas: 2
 
 # feedgate's config file. nats.url is required, and the chart sets http.
+# With webhook_listen, such as ":9465", the Service gets that port too.
 # It becomes a ConfigMap: write secrets as ${NAME}, or use the _file keys.
 config:
   nats:

@@ -37,7 +37,7 @@ spec:
         seccompProfile: {type: RuntimeDefault}
       containers:
         - name: feedgate
-          image: "{{ .Values.image.repository }}:{{ .Values.image.tag }}"
+          image: {{ include "feedgate.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           env:
             - {name: FEEDGATE_CONFIG, value: /etc/feedgate/feedgate.yaml}
@@ -49,6 +49,9 @@ spec:
           {{- end }}
           ports:
             - {name: http, containerPort: 9464}
+            {{- with include "feedgate.webhookPort" . }}
+            - {name: webhook, containerPort: {{ . }}}
+            {{- end }}
           livenessProbe:
             httpGet: {path: /healthz, port: http}
             timeoutSeconds: 5

@@ -7,3 +7,6 @@ spec:
     {{- include "feedgate.selector" . | nindent 4 }}
   ports:
     - {name: http, port: 9464, targetPort: http}
+    {{- with include "feedgate.webhookPort" . }}
+    - {name: webhook, port: {{ . }}, targetPort: webhook}
+    {{- end }}
