@@ -19,7 +19,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "No replica can reach NATS."
+          summary: "No replica can use NATS: it is out of reach, or the embedded server cannot write to its disk."
           runbook_url: https://github.com/feedgate/feedgate/blob/main/docs/operations.md#feedgatebrokerdown
 
       - alert: FeedgateSourceUnowned
@@ -67,7 +67,7 @@ groups:
         for: 2m
         labels: {severity: critical}
         annotations:
-          summary: "The stream takes no records from {{ $labels.source }}."
+          summary: "Storage is full, and takes no records from {{ $labels.source }}."
           runbook_url: https://github.com/feedgate/feedgate/blob/main/docs/operations.md#feedgatesourceheldback
 
       # A feed that takes each socket and then freezes is "up" nearly all the time.
@@ -115,6 +115,30 @@ groups:
         annotations:
           summary: "Stream {{ $labels.stream }} is over 80% full."
           runbook_url: https://github.com/feedgate/feedgate/blob/main/docs/operations.md#feedgatestreamfilling
+
+      - alert: FeedgateStorageFilling
+        expr: |
+          max by (namespace, job) (feedgate_storage_used_bytes / (feedgate_storage_limit_bytes > 0)) > 0.8
+          or max by (namespace, job) (
+            # A trend counts once it is an hour old: a short burst says little about the next days.
+            predict_linear(feedgate_storage_used_bytes[6h], 3 * 86400) / (feedgate_storage_limit_bytes > 0)
+            and feedgate_storage_used_bytes offset 1h
+          ) > 1
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "JetStream's storage is over 80% full, or will be full within 3 days."
+          runbook_url: https://github.com/feedgate/feedgate/blob/main/docs/operations.md#feedgatestoragefilling
+
+      - alert: FeedgateConsumerLosingRecords
+        expr: |
+          max by (namespace, job, stream, consumer) (feedgate_consumer_oldest_pending_age_seconds)
+          / on (namespace, job, stream) group_left max by (namespace, job, stream) (feedgate_stream_max_age_seconds > 0) > 0.5
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "Records that {{ $labels.consumer }} has not handled are over half way to expiring from {{ $labels.stream }}."
+          runbook_url: https://github.com/feedgate/feedgate/blob/main/docs/operations.md#feedgateconsumerlosingrecords
 
       - alert: FeedgateConsumerBehind
         expr: max by (namespace, job, stream, consumer) (feedgate_consumer_pending_messages) > 10000

@@ -312,3 +312,54 @@ tests:
         eval_time: 30m
         exp_samples:
           - {labels: '{alertname="FeedgateConsumerBehind",stream="X",consumer="stuck"}', value: 1}
+
+  - name: storage that will be full in two days
+    interval: 1m
+    input_series:
+      - *alive
+      - {series: 'feedgate_storage_used_bytes{job="gate",instance="a"}', values: 100+1x600}
+      - &storageLimit {series: 'feedgate_storage_limit_bytes{job="gate",instance="a"}', values: 3000x600}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 64m}
+      - expr: *firing
+        eval_time: 65m
+        exp_samples: &storageFilling
+          - {labels: '{alertname="FeedgateStorageFilling"}', value: 1}
+
+  - name: storage that is nearly full, until a purge
+    interval: 1m
+    input_series:
+      - *alive
+      - *storageLimit
+      - {series: 'feedgate_storage_used_bytes{job="gate",instance="a"}', values: 2500x19 500x200}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 5m, exp_samples: *storageFilling}
+      - {expr: *firing, eval_time: 20m}
+      - {expr: *firing, eval_time: 3h}
+
+  - name: storage that grows slowly, and storage with no known limit
+    interval: 1m
+    input_series:
+      - *alive
+      - *storageLimit
+      - {series: 'feedgate_storage_used_bytes{job="gate",instance="a"}', values: 100+0.1x600}
+      - {series: 'feedgate_storage_used_bytes{job="other",instance="c"}', values: 100+1000x600}
+      - {series: 'feedgate_storage_limit_bytes{job="other",instance="c"}', values: 0x600}
+    promql_expr_test:
+      - {expr: 'count_over_time(ALERTS{alertstate="firing"}[1d])', eval_time: 10h}
+
+  - name: a stopped consumer with few records pending, on a stream that keeps an hour
+    interval: 1m
+    input_series:
+      - *alive
+      - {series: 'feedgate_stream_max_age_seconds{job="gate",instance="a",stream="X"}', values: 3600x90}
+      - {series: 'feedgate_stream_max_age_seconds{job="gate",instance="a",stream="DISCOURSE"}', values: 0x90}
+      - {series: 'feedgate_consumer_oldest_pending_age_seconds{job="gate",instance="a",stream="X",consumer="stopped"}', values: 0+60x60}
+      - {series: 'feedgate_consumer_oldest_pending_age_seconds{job="gate",instance="a",stream="X",consumer="quick"}', values: 2x90}
+      - {series: 'feedgate_consumer_oldest_pending_age_seconds{job="gate",instance="a",stream="DISCOURSE",consumer="stopped"}', values: 0+60x90}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 35m}
+      - expr: *firing
+        eval_time: 36m
+        exp_samples:
+          - {labels: '{alertname="FeedgateConsumerLosingRecords",stream="X",consumer="stopped"}', value: 1}

@@ -26,6 +26,9 @@ import (
 type Options struct {
 	NATS     Config
 	Embedded embedded.Config
+	// Kinds are the kinds of source in the config; none means all. Open creates
+	// their streams. Any other is created when a source first needs it.
+	Kinds []schema.Kind
 	// Lease is the TTL of the lease bucket, if this process creates it.
 	Lease time.Duration
 	Log   *slog.Logger
@@ -46,12 +49,16 @@ func newBroker(opts Options) *Broker {
 	opts.Log = cmp.Or(opts.Log, slog.New(slog.DiscardHandler))
 	opts.Lease = cmp.Or(opts.Lease, DefaultLease)
 	opts.Embedded = opts.Embedded.WithDefaults()
+	if len(opts.Kinds) == 0 {
+		opts.Kinds = schema.Kinds()
+	}
 	b := &Broker{opts: opts, streams: map[schema.Kind]*sharedStream{}, stopAudit: func() {}}
 	for _, kind := range schema.Kinds() {
 		b.streams[kind] = newSharedStream()
 	}
 	b.dialer = conn.NewDialer(conn.Options{
-		Connect: b.connect, Names: conn.Names{Prefix: opts.NATS.Prefix}, Log: opts.Log, OnDisconnect: b.interruptAll,
+		Connect: b.connect, Names: conn.Names{Prefix: opts.NATS.Prefix}, Log: opts.Log, Fault: b.embeddedFault,
+		OnDisconnect: func() { b.interruptAll(conn.ErrDisconnected) },
 	})
 	return b
 }
@@ -72,6 +79,7 @@ func Open(ctx context.Context, opts Options) (*Broker, error) {
 	}
 	ctx, b.stopAudit = context.WithCancel(context.WithoutCancel(ctx))
 	b.auditing.Go(func() { b.audit(ctx) })
+	b.auditing.Go(func() { b.review(ctx) })
 	return b, nil
 }
 
@@ -85,12 +93,14 @@ func (b *Broker) Close() {
 	}
 }
 
-// Ready reports whether the broker is connected.
-func (b *Broker) Ready() bool { return b.dialer.Connected() }
+// Ready reports whether the broker is connected, and an embedded one is in service.
+func (b *Broker) Ready() bool { return b.dialer.Usable() }
 
 // Inspect returns a read-only view of the broker.
 func (b *Broker) Inspect() *inspect.Inspector {
-	return inspect.New(inspect.Options{Dialer: b.dialer, Settings: b.settings(), URL: b.URL(), Log: b.opts.Log})
+	return inspect.New(inspect.Options{
+		Dialer: b.dialer, Settings: b.settings(), Kinds: b.opts.Kinds, Embedded: b.embedded, URL: b.URL(), Log: b.opts.Log,
+	})
 }
 
 func (b *Broker) settings() provision.Settings {
@@ -100,6 +110,7 @@ func (b *Broker) settings() provision.Settings {
 		LeaseTTL: b.opts.Lease,
 		// The embedded server dies with the leases' holder, so a restart need not wait for them.
 		LeasesInMemory: b.embedded != nil,
+		SyncsAlways:    c.UsesEmbedded() && b.opts.Embedded.SyncsAlways(),
 	}
 }
 
@@ -109,7 +120,7 @@ func (b *Broker) awaitProvisioned(ctx context.Context) error {
 	for {
 		c, err := b.dialer.Conn()
 		if err == nil {
-			err = provision.EnsureAll(ctx, c, b.settings(), b.opts.Log)
+			err = provision.EnsureAll(ctx, c, b.settings(), b.opts.Kinds)
 		}
 		if err == nil || conn.IsSetupError(err) {
 			return err
@@ -125,9 +136,9 @@ func (b *Broker) awaitProvisioned(ctx context.Context) error {
 
 // interruptAll sends every source through recovery. A broker that restarts
 // quickly can lose a stream's tail without failing any append.
-func (b *Broker) interruptAll() {
+func (b *Broker) interruptAll(cause error) {
 	for _, shared := range b.streams {
-		shared.interrupt(conn.ErrDisconnected)
+		shared.interrupt(cause)
 	}
 }
 

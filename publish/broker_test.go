@@ -44,6 +44,10 @@ func TestOpenNamesTheCauseAndTheMend(t *testing.T) {
 		"subjects taken": {
 			prepare: existing(jetstream.StreamConfig{Name: "OTHER", Subjects: []string{"x.a"}}), want: "nats.prefix",
 		},
+		"no max_bytes": {server: requiresMaxBytes, config: Config{User: "u", Password: "p"}, want: "set nats.max_bytes"},
+		"window over the limit": {
+			server: `jetstream {limits {duplicate_window: "1m"}}`, config: Config{DuplicateWindow: time.Hour}, want: "server limit of 1m",
+		},
 		"work queue": {
 			prepare: existing(jetstream.StreamConfig{Name: "X", Subjects: []string{"x.>"}, Retention: jetstream.WorkQueuePolicy}),
 			want:    "limits retention",

@@ -21,6 +21,9 @@ type Config struct {
 	// Context names a context of the nats CLI. The other keys override it.
 	Context string `yaml:"context"`
 
+	// Domain is the JetStream domain, if it is not the connected server's own.
+	Domain string `yaml:"domain"`
+
 	User     string `yaml:"user"`
 	Password string `yaml:"password" config:"secret"`
 	Token    string `yaml:"token" config:"secret"`
@@ -116,6 +119,10 @@ func (c Config) Validate() error {
 		return ingest.BadKey("max_age", "is %s: use 1s or more, or 0s to keep everything", c.MaxAge)
 	case c.MaxBytes != 0 && c.MaxBytes < minMaxBytes:
 		return ingest.BadKey("max_bytes", "is %d: use %d or more, or 0 for no limit", c.MaxBytes, minMaxBytes)
+	case strings.ContainsAny(c.Domain, ".*> \t\r\n"):
+		return ingest.BadKey("domain", "is %q: write the domain's name, with no dot, space or wildcard", c.Domain)
+	case c.Domain != "" && c.UsesEmbedded():
+		return ingest.BadKey("domain", "is set, but the embedded server has none: leave it out, or set nats.url")
 	case !prefixPattern.MatchString(c.Prefix):
 		return ingest.BadKey("prefix", "is %q: use up to 32 letters, digits, - and _, with no dot", c.Prefix)
 	case slices.Contains(schema.Kinds(), schema.Kind(c.Prefix)):

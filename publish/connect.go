@@ -1,6 +1,7 @@
 package publish
 
 import (
+	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -37,9 +38,17 @@ func (b *Broker) startEmbedded(ctx context.Context, offline bool) (err error) {
 		return fmt.Errorf("embedded.%w", err)
 	}
 	b.embedded, err = embedded.Start(ctx, embedded.Options{
-		Config: b.opts.Embedded, Auth: b.opts.NATS.embeddedAuth(), Offline: offline, Log: b.opts.Log,
+		Config: b.opts.Embedded, Auth: b.opts.NATS.embeddedAuth(), Offline: offline, Log: b.opts.Log, OnFault: b.interruptAll,
 	})
 	return err
+}
+
+// embeddedFault says why this process's own server is out of service, if it is.
+func (b *Broker) embeddedFault() error {
+	if b.embedded == nil {
+		return nil
+	}
+	return b.embedded.Fault()
 }
 
 // connect dials the broker that the config names, with its credentials.
@@ -69,9 +78,12 @@ func (b *Broker) connect(opts ...nats.Option) (jetstream.JetStream, error) {
 
 	var js jetstream.JetStream
 	timeout := jetstream.WithDefaultTimeout(conn.RequestTimeout)
-	if settings.JSDomain != "" {
-		js, err = jetstream.NewWithDomain(client, settings.JSDomain, timeout)
-	} else {
+	switch domain := cmp.Or(c.Domain, settings.JSDomain); {
+	case domain != "":
+		js, err = jetstream.NewWithDomain(client, domain, timeout)
+	case settings.JSAPIPrefix != "":
+		js, err = jetstream.NewWithAPIPrefix(client, settings.JSAPIPrefix, timeout)
+	default:
 		js, err = jetstream.New(client, timeout)
 	}
 	if err != nil {

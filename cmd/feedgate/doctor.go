@@ -4,10 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"net"
-	"os"
-	"path/filepath"
 	"strings"
 	"time"
 
@@ -28,7 +25,7 @@ type doctorCommand struct {
 }
 
 func (*doctorCommand) Help() string {
-	return "Connects for real, and stores nothing. Exits 1 if any check fails; a warning is no failure.\n\n" + examples(
+	return "Connects for real, tries a write, and leaves nothing behind. Exits 1 if any check fails; a warning is no failure.\n\n" + examples(
 		"feedgate doctor --config feedgate.yaml",
 		"feedgate doctor --discourse https://meta.discourse.org",
 	)
@@ -136,24 +133,12 @@ func diagnoseStart(e embedded.Config) ingest.Finding {
 		return f
 	}
 	defer listener.Close()
-	if err := tryWriting(e.DataDir); err != nil {
+	if err := embedded.DataDir(e.DataDir).TryWriting(); err != nil {
 		f.Detail, f.Hint = fmt.Sprintf("cannot write to %s: %v", e.DataDir, err), "set embedded.data_dir to a writable place"
 		return f
 	}
 	f.Level, f.Detail = ingest.OK, "not running; `feedgate run` can start it on "+e.Listen
 	return f
-}
-
-// tryWriting writes in dir or, if that is still to be made, in the nearest directory above it.
-func tryWriting(dir string) error {
-	made, err := os.MkdirTemp(dir, ".doctor")
-	switch parent := filepath.Dir(dir); {
-	case err == nil:
-		return os.Remove(made)
-	case errors.Is(err, fs.ErrNotExist) && parent != dir:
-		return tryWriting(parent)
-	}
-	return errors.Unwrap(err) // without the made-up name
 }
 
 func (a *app) diagnoseSource(ctx context.Context, name string) []ingest.Finding {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"time"
@@ -21,6 +22,8 @@ const (
 	claimFile = "claim"
 	lockPoll  = 50 * time.Millisecond
 	lockWait  = 5 * time.Second
+	// probeSize is room for the files that a starting server writes.
+	probeSize = 256 << 10
 )
 
 // A DataDir holds the embedded server's files. With no gateway running, a tool
@@ -75,4 +78,22 @@ func (d DataDir) AwaitClaim(ctx context.Context) {
 			return
 		}
 	}
+}
+
+// TryWriting writes and syncs a file, and removes it again. If the directory is
+// still to be made, it tries the nearest one above.
+func (d DataDir) TryWriting() error {
+	file, err := os.CreateTemp(string(d), ".probe")
+	if parent := DataDir(filepath.Dir(string(d))); errors.Is(err, fs.ErrNotExist) && parent != d {
+		return parent.TryWriting()
+	}
+	if err != nil {
+		return errors.Unwrap(err) // without the made-up name
+	}
+	defer os.Remove(file.Name())
+	defer file.Close()
+	if _, err := file.Write(make([]byte, probeSize)); err != nil {
+		return errors.Unwrap(err)
+	}
+	return errors.Unwrap(file.Sync())
 }

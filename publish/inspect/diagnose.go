@@ -4,9 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 
-	"github.com/nats-io/nats-server/v2/server"
-	"github.com/nats-io/nats.go"
+	"github.com/dustin/go-humanize"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/feedgate/feedgate/ingest"
@@ -16,24 +16,44 @@ import (
 	"github.com/feedgate/feedgate/schema"
 )
 
-// Diagnose checks the broker's version, the permissions, and the streams and
-// buckets. It stores nothing.
+// Diagnose checks the broker's version, the permissions, the streams, the
+// buckets and the storage. It tries a real write, and removes it again.
 func (in *Inspector) Diagnose(ctx context.Context) []ingest.Finding {
 	c, err := in.opts.Dialer.Conn()
 	if err != nil {
 		return []ingest.Finding{result("connection", "", err)}
 	}
 	findings := []ingest.Finding{in.diagnoseVersion(c)}
-	if _, err := c.JS.AccountInfo(ctx); err != nil {
-		return append(findings, result("JetStream", "", c.Explain("reach JetStream", err)))
+	if err := provision.Reach(ctx, c); err != nil {
+		return append(findings, result("JetStream", "", err))
 	}
-	for _, kind := range schema.Kinds() {
-		findings = append(findings, in.diagnoseStream(ctx, c, kind)...)
+	reviewed, err := provision.Review(ctx, c, in.opts.Settings, in.opts.Kinds)
+	if err != nil {
+		return append(findings, result("streams", "", err))
 	}
+	// add reports the review's findings in place of a plain OK for the same stream or bucket.
+	add := func(finding ingest.Finding) {
+		if finding.Level != ingest.OK || !slices.ContainsFunc(reviewed, func(f ingest.Finding) bool { return f.Check == finding.Check }) {
+			findings = append(findings, finding)
+		}
+	}
+	for _, kind := range in.opts.Kinds {
+		add(in.diagnoseStream(ctx, c, kind))
+	}
+	var writable []string
 	for _, name := range []string{c.Names.CursorBucket(), c.Names.LeaseBucket()} {
-		findings = append(findings, diagnoseBucket(ctx, c, name))
+		finding := diagnoseBucket(ctx, c, name)
+		add(finding)
+		if finding.Level == ingest.OK && finding.Detail != willBeCreated {
+			writable = append(writable, name)
+		}
 	}
-	return append(findings, diagnosePermissions(c))
+	findings = append(findings, reviewed...)
+	findings = append(findings, in.diagnoseStorage(ctx), diagnosePermissions(c, in.opts.Kinds))
+	for _, name := range writable {
+		findings = append(findings, diagnoseWrite(ctx, c, name))
+	}
+	return append(findings, in.diagnoseOwners(ctx)...)
 }
 
 // result is a failure if there is an error, whose text says what to try.
@@ -51,7 +71,7 @@ func (in *Inspector) diagnoseVersion(c *conn.Conn) ingest.Finding {
 	switch {
 	case !c.ServerAtLeast(conn.OldestServer):
 		f.Level = ingest.Fail
-		f.Hint = "upgrade to 2.10 or later"
+		f.Hint = "upgrade to 2.10.14 or later"
 	case c.NATS.MaxPayload() < ingest.MaxPart+stream.HeaderRoom:
 		f.Level = ingest.Fail
 		f.Hint = "raise max_payload to 512KB or more, so that checkpoints fit"
@@ -62,27 +82,30 @@ func (in *Inspector) diagnoseVersion(c *conn.Conn) ingest.Finding {
 	return f
 }
 
-func (in *Inspector) diagnoseStream(ctx context.Context, c *conn.Conn, kind schema.Kind) []ingest.Finding {
+func (in *Inspector) diagnoseStream(ctx context.Context, c *conn.Conn, kind schema.Kind) ingest.Finding {
 	check := "stream " + c.Names.Stream(kind)
 	s, err := in.openStream(ctx, kind)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return []ingest.Finding{result(check, willBeCreated, nil)}
+		return result(check, willBeCreated, nil)
 	}
 	if err != nil {
-		return []ingest.Finding{result(check, "", err)}
+		return result(check, "", err)
 	}
-	info := s.Info()
-	findings := provision.ReviewStream(s, in.opts.Settings, kind)
-	if limit := info.Config.MaxBytes; limit > 0 && info.State.Bytes > uint64(limit)/10*9 {
-		findings = append(findings, ingest.Finding{
-			Check: check, Level: ingest.Warn, Detail: fmt.Sprintf("holds %d of %d bytes", info.State.Bytes, limit),
-			Hint: "raise max_bytes or remove old records: a full stream holds the sources back",
-		})
+	return result(check, fmt.Sprintf("%d records, replicas: %d", s.Info().State.Msgs, s.Info().Config.Replicas), nil)
+}
+
+func (in *Inspector) diagnoseStorage(ctx context.Context) ingest.Finding {
+	storage, err := in.Storage(ctx)
+	used := humanize.IBytes(uint64(storage.Used))
+	if storage.Limit == 0 {
+		return result("storage", used+" used", err)
 	}
-	if len(findings) == 0 {
-		findings = append(findings, result(check, fmt.Sprintf("%d records, replicas: %d", info.State.Msgs, info.Config.Replicas), nil))
+	f := result("storage", fmt.Sprintf("%s used of %s", used, humanize.IBytes(uint64(storage.Limit))), nil)
+	if storage.Used > storage.Limit/10*8 {
+		f.Level = ingest.Warn
+		f.Hint = "make room with `nats stream purge STREAM --keep=N`, or raise the limit"
 	}
-	return findings
+	return f
 }
 
 func diagnoseBucket(ctx context.Context, c *conn.Conn, name string) ingest.Finding {
@@ -99,33 +122,4 @@ func diagnoseBucket(ctx context.Context, c *conn.Conn, name string) ingest.Findi
 		detail += fmt.Sprintf(", ttl: %s", got.TTL())
 	}
 	return result(check, detail, provision.CheckBucket(got))
-}
-
-// diagnosePermissions publishes where the gateway does. The messages expect a
-// stream that cannot exist, and are marked to be traced and not delivered.
-func diagnosePermissions(c *conn.Conn) ingest.Finding {
-	detail := "may write the buckets"
-	subjects := []string{"$KV." + c.Names.CursorBucket() + ".doctor", "$KV." + c.Names.LeaseBucket() + ".doctor"}
-	if c.ServerAtLeast(conn.TracingSince) { // an older server would deliver them to plain subscribers
-		detail += " and the streams"
-		for _, kind := range schema.Kinds() {
-			subjects = append(subjects, c.Names.Subject(kind.GapType()))
-		}
-	}
-	header := nats.Header{jetstream.ExpectedStreamHeader: {"no such stream"}}
-	header.Set(server.MsgTraceOnly, "true")
-	header.Set(server.MsgTraceDest, "$JS.API.INFO") // a trace needs a subject that we may use, and this one ignores it
-	for _, subject := range subjects {
-		err := c.NATS.PublishMsg(&nats.Msg{Subject: subject, Header: header})
-		if err == nil {
-			err = c.NATS.FlushTimeout(conn.RequestTimeout)
-		}
-		if last := c.NATS.LastError(); errors.Is(last, nats.ErrPermissionViolation) {
-			err = fmt.Errorf("%w: allow that subject to feedgate's NATS user", last)
-		}
-		if err != nil {
-			return result("permissions", "", err)
-		}
-	}
-	return result("permissions", detail, nil)
 }

@@ -1,5 +1,6 @@
-// Package inspect is the read-only view of the broker behind `status`, `tail`,
-// `rejected`, `doctor` and the broker's metrics.
+// Package inspect is the view of the broker behind `status`, `tail`,
+// `rejected`, `doctor` and the broker's metrics. It only reads, apart from a test
+// value that [Inspector.Diagnose] stores and removes.
 package inspect
 
 import (
@@ -10,6 +11,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/feedgate/feedgate/publish/embedded"
 	"github.com/feedgate/feedgate/publish/internal/conn"
 	"github.com/feedgate/feedgate/publish/internal/provision"
 	"github.com/feedgate/feedgate/publish/internal/stream"
@@ -20,6 +22,10 @@ import (
 type Options struct {
 	Dialer   *conn.Dialer
 	Settings provision.Settings
+	// Kinds are the kinds of source in the config.
+	Kinds []schema.Kind
+	// Embedded is nil unless this process runs the server.
+	Embedded *embedded.Server
 	// URL is the broker's address, without credentials.
 	URL string
 	Log *slog.Logger
@@ -40,7 +46,7 @@ func (in *Inspector) openStream(ctx context.Context, kind schema.Kind) (*stream.
 	name := c.Names.Stream(kind)
 	s, err := stream.Open(ctx, c, name)
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return nil, fmt.Errorf("open stream %s: %w: `feedgate run` creates it; if that has run, check nats.prefix", name, err)
+		return nil, fmt.Errorf("open stream %s: %w: `feedgate run` creates it for a source of this kind; if that has run, check nats.prefix", name, err)
 	}
 	if err != nil {
 		return nil, c.Explain("open stream "+name, err)

@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strings"
 	"sync"
@@ -39,17 +40,16 @@ func (in *Inspector) Read(ctx context.Context, q Query, each func(Message) error
 	if !server.IsValidSubject(subject) {
 		return fmt.Errorf("%q is not a subject: try x.> or discourse.post", subject)
 	}
+	kinds, err := in.kindsToRead(ctx, subject)
+	if err != nil {
+		return err
+	}
 	group, ctx := errgroup.WithContext(ctx)
 	if !q.Follow {
 		group.SetLimit(1)
 	}
 	var oneAtATime sync.Mutex
-	matched := false
-	for _, kind := range schema.Kinds() {
-		if !server.SubjectsCollide(subject, kind.Subjects()) {
-			continue
-		}
-		matched = true
+	for _, kind := range kinds {
 		filter := kind.Subjects()
 		if _, rest, ok := strings.Cut(subject, "."); ok {
 			filter = string(kind) + "." + rest
@@ -62,10 +62,31 @@ func (in *Inspector) Read(ctx context.Context, q Query, each func(Message) error
 			})
 		})
 	}
-	if !matched {
-		return fmt.Errorf("no record has the subject %q: try x.> or discourse.post, without the prefix", subject)
-	}
 	return group.Wait()
+}
+
+// kindsToRead lists the kinds whose stream exists and can hold the subject. A
+// deployment has no stream for a kind of source that it does not use.
+func (in *Inspector) kindsToRead(ctx context.Context, subject string) ([]schema.Kind, error) {
+	var kinds []schema.Kind
+	whyNone := fmt.Errorf("no record has the subject %q: try x.> or discourse.post, without the prefix", subject)
+	for _, kind := range schema.Kinds() {
+		if !server.SubjectsCollide(subject, kind.Subjects()) {
+			continue
+		}
+		switch _, err := in.openStream(ctx, kind); {
+		case errors.Is(err, jetstream.ErrStreamNotFound):
+			whyNone = err
+		case err != nil:
+			return nil, err
+		default:
+			kinds = append(kinds, kind)
+		}
+	}
+	if len(kinds) == 0 {
+		return nil, whyNone
+	}
+	return kinds, nil
 }
 
 func (in *Inspector) read(ctx context.Context, kind schema.Kind, filter string, q Query, each func(Message) error) error {

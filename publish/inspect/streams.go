@@ -6,6 +6,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/feedgate/feedgate/publish/internal/stream"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -29,7 +30,30 @@ type ConsumerInfo struct {
 
 // Streams lists the streams that exist, with their durable consumers.
 func (in *Inspector) Streams(ctx context.Context) ([]StreamInfo, error) {
-	var streams []StreamInfo
+	streams, err := in.readStreams(ctx)
+	var summaries []StreamInfo
+	for _, s := range streams {
+		info := s.stream.Info()
+		summary := StreamInfo{
+			Name: info.Config.Name, Messages: info.State.Msgs, Bytes: info.State.Bytes,
+			MaxBytes: max(info.Config.MaxBytes, 0), Consumers: []ConsumerInfo{},
+		}
+		for _, c := range s.consumers {
+			summary.Consumers = append(summary.Consumers, ConsumerInfo{Name: c.Name, Pending: c.NumPending, AckPending: c.NumAckPending})
+		}
+		summaries = append(summaries, summary)
+	}
+	return summaries, err
+}
+
+// streamState is the server's full account of a stream and its durable consumers.
+type streamState struct {
+	stream    *stream.Stream
+	consumers []*jetstream.ConsumerInfo
+}
+
+func (in *Inspector) readStreams(ctx context.Context) ([]streamState, error) {
+	var states []streamState
 	for _, kind := range schema.Kinds() {
 		s, err := in.openStream(ctx, kind)
 		if errors.Is(err, jetstream.ErrStreamNotFound) {
@@ -38,21 +62,17 @@ func (in *Inspector) Streams(ctx context.Context) ([]StreamInfo, error) {
 		if err != nil {
 			return nil, err
 		}
-		info := s.Info()
-		summary := StreamInfo{
-			Name: info.Config.Name, Messages: info.State.Msgs, Bytes: info.State.Bytes,
-			MaxBytes: max(info.Config.MaxBytes, 0), Consumers: []ConsumerInfo{},
-		}
+		state := streamState{stream: s}
 		list := s.Consumers(ctx)
 		for c := range list.Info() {
 			if c.Config.Durable != "" || c.Config.InactiveThreshold == 0 { // others come and go, under random names
-				summary.Consumers = append(summary.Consumers, ConsumerInfo{Name: c.Name, Pending: c.NumPending, AckPending: c.NumAckPending})
+				state.consumers = append(state.consumers, c)
 			}
 		}
 		if err := list.Err(); err != nil {
-			return nil, s.Conn().Explain("list the consumers of stream "+summary.Name, err)
+			return nil, s.Conn().Explain("list the consumers of stream "+s.Name(), err)
 		}
-		streams = append(streams, summary)
+		states = append(states, state)
 	}
-	return streams, nil
+	return states, nil
 }

@@ -206,5 +206,11 @@ func (c *Config) Secrets() []string {
 
 // Broker returns the options with which to open the broker, or attach to it.
 func (c *Config) Broker(log *slog.Logger) publish.Options {
-	return publish.Options{NATS: c.NATS, Embedded: c.Embedded, Lease: c.Lease, Log: log}
+	var kinds []schema.Kind
+	for _, source := range c.Sources {
+		if !slices.Contains(kinds, source.Kind.Name) {
+			kinds = append(kinds, source.Kind.Name)
+		}
+	}
+	return publish.Options{NATS: c.NATS, Embedded: c.Embedded, Kinds: kinds, Lease: c.Lease, Log: log}
 }

@@ -20,6 +20,7 @@ const RequestTimeout = 5 * time.Second
 const (
 	OldestServer    = 10
 	TracingSince    = 11
+	AtomicSince     = 12
 	FastIngestSince = 14
 )
 
@@ -42,6 +43,8 @@ type Options struct {
 	Log     *slog.Logger
 	// OnDisconnect is called each time the connection drops.
 	OnDisconnect func()
+	// Fault, if set, says why the server must not be used now, whatever the connection's state.
+	Fault func() error
 }
 
 func dial(opts Options) (*Conn, error) {

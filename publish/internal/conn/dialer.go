@@ -22,6 +22,9 @@ func NewDialer(opts Options) *Dialer { return &Dialer{opts: opts} }
 // Conn returns a connection that is up. It dials again when nats.go has closed
 // the connection for good, which it does on any server error that it does not know.
 func (d *Dialer) Conn() (*Conn, error) {
+	if err := d.fault(); err != nil {
+		return nil, err
+	}
 	d.dialing.Lock()
 	defer d.dialing.Unlock()
 	c := d.current.Load()
@@ -38,10 +41,18 @@ func (d *Dialer) Conn() (*Conn, error) {
 	return c, nil
 }
 
-// Connected reports whether the connection is up. It never dials.
-func (d *Dialer) Connected() bool {
+// Usable reports whether the connection is up, and the server has no known fault.
+// It never dials.
+func (d *Dialer) Usable() bool {
 	c := d.current.Load()
-	return c != nil && c.NATS.IsConnected()
+	return c != nil && c.NATS.IsConnected() && d.fault() == nil
+}
+
+func (d *Dialer) fault() error {
+	if d.opts.Fault == nil {
+		return nil
+	}
+	return d.opts.Fault()
 }
 
 // Close closes the connection, if there is one.

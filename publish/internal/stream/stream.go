@@ -81,7 +81,12 @@ func (s *Stream) At(ctx context.Context, sequence uint64) (*Message, error) {
 
 // AtOrAfter returns the first message from this sequence on, or nil.
 func (s *Stream) AtOrAfter(ctx context.Context, sequence uint64) (*Message, error) {
-	return s.get(ctx, sequence, jetstream.WithGetMsgSubject(">"))
+	return s.FirstOn(ctx, ">", sequence)
+}
+
+// FirstOn returns the first message from this sequence on that matches a filter, or nil.
+func (s *Stream) FirstOn(ctx context.Context, filter string, sequence uint64) (*Message, error) {
+	return s.get(ctx, sequence, jetstream.WithGetMsgSubject(filter))
 }
 
 func (s *Stream) get(ctx context.Context, sequence uint64, opts ...jetstream.GetMsgOpt) (*Message, error) {
