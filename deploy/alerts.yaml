@@ -147,3 +147,11 @@ groups:
         annotations:
           summary: "{{ $labels.consumer }} is over 10,000 records behind on {{ $labels.stream }}."
           runbook_url: https://github.com/feedgate/feedgate/blob/main/docs/operations.md#feedgateconsumerbehind
+
+      - alert: FeedgateConfigNotApplied
+        expr: max by (namespace, job, instance) (feedgate_config_last_reload_successful == 0 or feedgate_config_restart_required == 1)
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} does not run on the config that it was told to load."
+          runbook_url: https://github.com/feedgate/feedgate/blob/main/docs/operations.md#feedgateconfignotapplied

@@ -363,3 +363,22 @@ tests:
         eval_time: 36m
         exp_samples:
           - {labels: '{alertname="FeedgateConsumerLosingRecords",stream="X",consumer="stopped"}', value: 1}
+
+  - name: one replica's reload fails, and another's needs a restart
+    interval: 1m
+    input_series:
+      - *alive
+      - {series: 'feedgate_config_last_reload_successful{job="gate",instance="a"}', values: 1x9 0x19 1x30}
+      - {series: 'feedgate_config_restart_required{job="gate",instance="a"}', values: 0x60}
+      - {series: 'feedgate_config_last_reload_successful{job="gate",instance="b"}', values: 1x60}
+      - {series: 'feedgate_config_restart_required{job="gate",instance="b"}', values: 0x29 1x30}
+    promql_expr_test:
+      - {expr: *firing, eval_time: 19m}
+      - expr: *firing
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{alertname="FeedgateConfigNotApplied",instance="a"}', value: 1}
+      - expr: *firing
+        eval_time: 40m
+        exp_samples:
+          - {labels: '{alertname="FeedgateConfigNotApplied",instance="b"}', value: 1}

@@ -160,7 +160,7 @@ func TestShippedPermissionsRefuseTheRest(t *testing.T) {
 	}
 	for user, subjects := range map[string][]string{
 		"feedgate":   destructive,
-		"subscriber": append([]string{"x.tweet.create", "discourse.post", "$KV.feedgate_cursors.main", "_INBOX.reply"}, destructive...),
+		"subscriber": append([]string{"x.tweet.create", "discourse.post", "$KV.feedgate_cursors.main", "_INBOX.reply", "feedgate.command.main.a", "feedgate.held"}, destructive...),
 	} {
 		nc := s.connect(t, user).Conn()
 		for _, subject := range subjects {

@@ -3,6 +3,7 @@
 package conn
 
 import (
+	"strings"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -66,7 +67,8 @@ func dial(opts Options) (*Conn, error) {
 		}),
 		nats.ReconnectHandler(func(*nats.Conn) { opts.Log.Info("reconnected to NATS") }),
 		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
-			if errors.Is(err, nats.ErrPermissionViolation) {
+			// A gateway that may not listen for commands still works, so that refusal explains no later error.
+			if errors.Is(err, nats.ErrPermissionViolation) && !strings.Contains(err.Error(), `Subscription to "`+c.Names.Subject("feedgate.")) {
 				c.denied.Store(&err)
 			}
 			opts.Log.Warn("NATS reported an error", "error", err)
