@@ -39,6 +39,7 @@ type Broker struct {
 	opts     Options
 	embedded *embedded.Server // nil unless this process runs the server
 	dialer   *conn.Dialer
+	opener   opener
 	streams  map[schema.Kind]*sharedStream
 
 	stopAudit context.CancelFunc

@@ -22,7 +22,16 @@ func (b *Broker) Seek(ctx context.Context, m *ingest.Monitor, source ingest.Sour
 // returns [ErrOwned] while a gateway runs the source.
 func (b *Broker) Reset(ctx context.Context, m *ingest.Monitor) error {
 	return b.editCursor(ctx, m, func(_ context.Context, l *sourceLog) error {
-		return l.checkpoints.Reset(l.ctx, l.stream.Info())
+		return l.checkpoints.Clear(l.ctx, l.stream.Info(), l.stream.Info().State.LastSeq)
+	})
+}
+
+// Rebuild forgets a source's state, but not its records. At its next start the
+// source knows exactly what the stream holds, and fetches what follows that. It
+// returns [ErrOwned] while a gateway runs the source.
+func (b *Broker) Rebuild(ctx context.Context, m *ingest.Monitor) error {
+	return b.editCursor(ctx, m, func(_ context.Context, l *sourceLog) error {
+		return l.checkpoints.Clear(l.ctx, l.stream.Info(), 0)
 	})
 }
 
@@ -31,7 +40,7 @@ func (b *Broker) editCursor(ctx context.Context, m *ingest.Monitor, change func(
 	if err := b.checkSameGateway(); err != nil {
 		return err
 	}
-	st := &store{broker: b, monitor: m, holder: lease.NewHolder(), acquire: lease.Claim.Take}
+	st := newStore(b, m, lease.Claim.Take)
 	defer st.Release()
 	err := st.withLog(ctx, change)
 	if errors.Is(err, ErrOwned) {

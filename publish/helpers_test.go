@@ -208,7 +208,12 @@ func streamX(t failer, js jetstream.JetStream) jetstream.Stream {
 // tail as a power cut does.
 func backUp(t *testing.T, s *natstest.Server, b *Broker) (restore func()) {
 	t.Helper()
-	dir, backup := s.StreamDir("X"), filepath.Join(t.TempDir(), "X")
+	return backUpStream(t, s, b, "X")
+}
+
+func backUpStream(t *testing.T, s *natstest.Server, b *Broker, name string) (restore func()) {
+	t.Helper()
+	dir, backup := s.StreamDir(name), filepath.Join(t.TempDir(), name)
 	restart := func(between func()) {
 		client := connOf(t, b).NATS
 		before := client.Stats().Reconnects

@@ -21,7 +21,11 @@ func (h history) Records(since time.Time, each func(body []byte) error) error {
 	if err != nil {
 		return h.stream.Conn().Explain("open stream "+h.stream.Name(), err)
 	}
-	all := stream.Range{First: 1, Last: current.Info().State.LastSeq}
+	first, err := current.FirstSince(h.ctx, since.Add(-time.Nanosecond))
+	if err != nil {
+		return h.stream.Conn().Explain("read stream "+h.stream.Name(), err)
+	}
+	all := stream.Range{First: first, Last: current.Info().State.LastSeq}
 	return current.Scan(h.ctx, all, func(m stream.Message) error {
 		if !m.IsFrom(h.source) || m.Stored.Before(since) {
 			return nil

@@ -25,16 +25,35 @@ const (
 	// maxReplay is how many records of other sources a quiet source lets pile up
 	// behind its checkpoint. Its next recovery has to pass over them.
 	maxReplay = 5000
+	// holdMemory is how long an idle source stays held back after its last failed write.
+	holdMemory = 3 * conn.RequestTimeout
 )
 
-var errNotRecovered = errors.New("the log was used before Recover")
+var (
+	errNotRecovered = errors.New("the log was used before Recover")
+	errLeaseLapsed  = errors.New("the lease had lapsed")
+)
+
+// logOptions is what a store gives its log.
+type logOptions struct {
+	monitor    *ingest.Monitor
+	lease      *lease.Lease
+	holds      *holds
+	backup     *checkpoint.Backup
+	shared     *sharedStream
+	stream     *stream.Stream
+	cursors    *stream.Bucket
+	firstSight recovery.FirstSight
+}
 
 // A sourceLog is an [ingest.Log]: one owner's writing, from a recovery until the first failure.
 type sourceLog struct {
-	monitor *ingest.Monitor
-	lease   *lease.Lease
-	shared  *sharedStream
-	stream  *stream.Stream
+	monitor    *ingest.Monitor
+	lease      *lease.Lease
+	shared     *sharedStream
+	stream     *stream.Stream
+	holds      *holds
+	firstSight recovery.FirstSight
 	// requests delivers commands to the source.
 	requests chan ingest.Request
 	// seeking is true while a person moves the source's position.
@@ -47,21 +66,28 @@ type sourceLog struct {
 	sourceCtx context.Context
 
 	// mu guards the fields below it, so that the audit can run between the source's calls.
-	mu          sync.Mutex
-	recovered   bool
+	mu        sync.Mutex
+	recovered bool
+	// term is the lease's term in which the checkpoint was last written.
+	term        uint64
 	appender    *appender.Appender
 	checkpoints *checkpoint.Store
 }
 
-func newSourceLog(m *ingest.Monitor, held *lease.Lease, shared *sharedStream, s *stream.Stream, cursors *stream.Bucket) *sourceLog {
-	l := &sourceLog{monitor: m, lease: held, shared: shared, stream: s, requests: make(chan ingest.Request)}
-	names := s.Conn().Names
-	checkLease := func() error { return l.lease.Check() }
+func newSourceLog(opts logOptions) *sourceLog {
+	l := &sourceLog{
+		monitor: opts.monitor, lease: opts.lease, shared: opts.shared, stream: opts.stream, holds: opts.holds, firstSight: opts.firstSight,
+		requests: make(chan ingest.Request),
+	}
+	l.term, _ = l.lease.Check() // each write checks the error
+	names := opts.stream.Conn().Names
 	l.appender = appender.New(appender.Options{
-		Writer: shared.writer, Stream: s, Monitor: m, CheckLease: checkLease, AwaitRoom: l.awaitRoom,
+		Writer: opts.shared.writer, Stream: opts.stream, Monitor: opts.monitor, CheckLease: l.checkLease,
 		Subject: func(r *ingest.Record) string { return names.Subject(r.Type) },
 	})
-	l.checkpoints = checkpoint.NewStore(checkpoint.Options{Bucket: cursors, Monitor: m, CheckLease: checkLease})
+	l.checkpoints = checkpoint.NewStore(checkpoint.Options{
+		Bucket: opts.cursors, Monitor: opts.monitor, Backup: opts.backup, CheckLease: l.checkLease,
+	})
 	return l
 }
 
@@ -87,7 +113,6 @@ func (l *sourceLog) run(ctx context.Context, use func(context.Context, *sourceLo
 	})
 	defer watching.Wait()
 	defer l.fail(nil)
-	defer l.monitor.Held(nil)
 	l.shared.add(l)
 	defer l.shared.remove(l)
 
@@ -114,16 +139,16 @@ func (l *sourceLog) guard(call func() error) error {
 
 func (l *sourceLog) Recover(state ingest.State) error {
 	return l.guard(func() error {
-		current, err := l.appender.Begin(l.ctx)
+		result, err := l.readState(state)
 		if err != nil {
 			return err
 		}
-		r := recovery.Recovery{Stream: current, Checkpoints: l.checkpoints, Index: &l.shared.index, Monitor: l.monitor}
-		result, err := r.Run(l.ctx, state)
+		err = l.write(targetCheckpoint, func() error { return l.checkpoints.Adopt(l.ctx, result.Start) })
 		if err != nil {
 			return err
 		}
-		l.appender.Resume(result.Mark)
+		l.recovered = true
+		l.appender.Resume(result.Mark, result.Start.MovedAt)
 		if result.Gap != nil {
 			if err := l.append([]ingest.Record{*result.Gap}, nil); err != nil {
 				return err
@@ -132,10 +157,24 @@ func (l *sourceLog) Recover(state ingest.State) error {
 				return err
 			}
 		}
-		l.recovered = true
 		l.monitor.Recovered()
 		return nil
 	})
+}
+
+func (l *sourceLog) readState(state ingest.State) (recovery.Result, error) {
+	current, err := l.appender.Begin(l.ctx)
+	if err != nil {
+		return recovery.Result{}, err
+	}
+	if err := l.shared.recoveries.Acquire(l.ctx, 1); err != nil {
+		return recovery.Result{}, err
+	}
+	defer l.shared.recoveries.Release(1)
+	return recovery.Recovery{
+		Stream: current, Checkpoints: l.checkpoints, Monitor: l.monitor, FirstSight: l.firstSight,
+		Index: &l.shared.index, Alone: l.shared.stores.Load() <= 1,
+	}.Run(l.ctx, state)
 }
 
 func (l *sourceLog) Append(records []ingest.Record, sent func()) error {
@@ -152,10 +191,11 @@ func (l *sourceLog) Save(state ingest.Checkpoint) error {
 		if !l.recovered {
 			return errNotRecovered
 		}
+		save := l.checkpoints.Save
 		if l.seeking {
-			return l.checkpoints.SaveWithoutFallbacks(l.ctx, l.appender.Mark(), state)
+			save = l.checkpoints.SaveMoved
 		}
-		return l.checkpoints.Save(l.ctx, l.appender.Mark(), state)
+		return l.write(targetCheckpoint, func() error { return save(l.ctx, l.appender.Mark(), state) })
 	})
 }
 
@@ -166,60 +206,93 @@ func (l *sourceLog) Limits() ingest.Limits {
 func (l *sourceLog) Requests() <-chan ingest.Request { return l.requests }
 
 func (l *sourceLog) append(records []ingest.Record, sent func()) error {
-	if err := l.storeAttachments(records); err != nil {
+	if len(records) == 0 {
+		return nil
+	}
+	records, err := attachment.PutAll(l.ctx, l.stream, records, l.monitor.Log)
+	if err != nil {
 		return err
 	}
-	if err := l.appender.Append(l.ctx, records, sent); err != nil {
+	return l.write(targetStream, func() (err error) {
+		records, err = l.appender.Append(l.ctx, records, sent)
 		return err
-	}
-	l.monitor.Held(nil)
-	return nil
+	})
 }
 
-// storeAttachments runs before the records that name them are stored.
-func (l *sourceLog) storeAttachments(records []ingest.Record) error {
-	for i := range records {
-		if records[i].Attachment == nil {
+// write repeats attempt for as long as the broker has no room, and shows the
+// source as held back meanwhile. It gives up when shutdown begins.
+func (l *sourceLog) write(t target, attempt func() error) error {
+	for {
+		err := l.confirmTerm()
+		if err == nil {
+			err = attempt()
+		}
+		if errors.Is(err, errLeaseLapsed) {
 			continue
 		}
-		bucket := l.Limits().Bucket
-		err := attachment.Put(l.ctx, l.stream, records[i].Attachment)
-		switch code := conn.ErrorCode(err); {
-		case code == conn.CodeTooManyStreams, code == conn.CodeMaxBytesRequired:
-			// No retry can create the bucket, and bad input must not stop the source.
-			l.monitor.Log.Error("cannot keep rejected bytes; create the object store with `nats object add`", "bucket", bucket, "error", err)
-		case err != nil:
-			return l.stream.Conn().Explain("keep rejected bytes in bucket "+bucket, err)
+		l.holds.note(t, err)
+		if !conn.IsFull(err) || l.seeking || retry.Sleep(l.sourceCtx, fullRetry) != nil {
+			return err
 		}
+	}
+}
+
+func (l *sourceLog) checkLease() error {
+	term, err := l.lease.Check()
+	if err == nil && term != l.term {
+		return errLeaseLapsed
+	}
+	return err
+}
+
+// confirmTerm makes sure, after the lease has lapsed, that no other process
+// owned the source meanwhile. One that did has written the checkpoint.
+func (l *sourceLog) confirmTerm() error {
+	term, err := l.lease.Check()
+	if err != nil || term == l.term {
+		return err
+	}
+	previous := l.term
+	l.term = term
+	if !l.recovered { // the write that follows is itself a compare-and-swap of the checkpoint
+		return nil
+	}
+	if err := l.checkpoints.Rewrite(l.ctx, l.checkpoints.Saved().Through); err != nil {
+		l.term = previous
+		return err
 	}
 	return nil
 }
 
-// awaitRoom reports the source as held back, and waits a moment. It fails if the gateway is shutting down.
-func (l *sourceLog) awaitRoom(cause error) error {
-	l.monitor.Held(cause)
-	return retry.Sleep(l.sourceCtx, fullRetry)
-}
-
-// audit makes the log fail if its stream was cut short or replaced. It skips a
-// source that is in the middle of a call, which will find that out by itself.
-func (l *sourceLog) audit(current *stream.Stream) {
+// audit makes the log fail if its stream was cut short or replaced, or if its
+// checkpoint is gone. It skips a source that is in the middle of a call, which
+// will find that out by itself.
+func (l *sourceLog) audit(current *stream.Stream, readCheckpoint bool) error {
 	if !l.mu.TryLock() {
-		return
+		return nil
 	}
 	defer l.mu.Unlock()
 	if !l.recovered || l.ctx.Err() != nil {
-		return
+		return nil
 	}
-	if err := l.verify(current); err != nil {
+	l.holds.forgetIfQuiet(holdMemory)
+	err := l.verify(current)
+	if err == nil && readCheckpoint && errors.Is(l.checkpoints.Confirm(l.ctx), checkpoint.ErrGone) {
+		err = checkpoint.ErrGone
+	}
+	if err != nil && !conn.IsFull(err) && !errors.Is(err, errLeaseLapsed) {
 		l.fail(err)
 	}
+	return err
 }
 
 func (l *sourceLog) verify(current *stream.Stream) error {
 	saved := l.checkpoints.Saved()
 	if !current.Info().Created.Equal(saved.StreamCreated) {
 		return errors.New("the stream was recreated")
+	}
+	if err := l.confirmTerm(); err != nil {
+		return err
 	}
 	if err := l.appender.Verify(l.ctx); err != nil {
 		return err
@@ -228,6 +301,5 @@ func (l *sourceLog) verify(current *stream.Stream) error {
 	if mark.Sequence != saved.Sequence || mark.Through < saved.Through+maxReplay {
 		return nil
 	}
-	saved.Through = mark.Through
-	return l.checkpoints.Write(l.ctx, saved)
+	return l.checkpoints.Rewrite(l.ctx, mark.Through)
 }

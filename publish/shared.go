@@ -4,30 +4,47 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/feedgate/feedgate/publish/internal/appender"
+	"github.com/feedgate/feedgate/publish/internal/checkpoint"
 	"github.com/feedgate/feedgate/publish/internal/recovery"
 )
 
-// auditInterval is how often the open logs are compared with their stream.
-const auditInterval = 5 * time.Second
+const (
+	// auditInterval is how often the open logs are compared with the broker.
+	auditInterval = 5 * time.Second
+	// auditSample is how many checkpoints an audit reads, unless one of them is gone.
+	auditSample = 20
+	// maxRecoveries is how many sources read their state at once. A server cuts
+	// off a connection for which it has more than 64 MB waiting.
+	maxRecoveries = 4
+	// indexIdle is how long the recovery index is kept for sources that may still come.
+	indexIdle = time.Minute
+)
 
 // A sharedStream is what this process's sources of one kind have in common.
 type sharedStream struct {
 	writer *appender.Writer
 	index  recovery.Index
+	// recoveries has a permit for each recovery that may run.
+	recoveries *semaphore.Weighted
+	// stores counts the calls of Broker.Store.
+	stores atomic.Int64
 
 	mu   sync.Mutex
 	logs map[*sourceLog]struct{}
 }
 
 func newSharedStream() *sharedStream {
-	return &sharedStream{writer: appender.NewWriter(), logs: map[*sourceLog]struct{}{}}
+	return &sharedStream{writer: appender.NewWriter(), recoveries: semaphore.NewWeighted(maxRecoveries), logs: map[*sourceLog]struct{}{}}
 }
 
 func (s *sharedStream) add(l *sourceLog) {
@@ -56,8 +73,9 @@ func (s *sharedStream) interrupt(cause error) {
 }
 
 // audit looks after quiet sources. They make no append that could tell them
-// that their stream was cut short or replaced.
+// that their stream was cut short or replaced, or that their checkpoint is gone.
 func (s *sharedStream) audit(ctx context.Context) {
+	s.index.DropIfUnused(indexIdle)
 	logs := s.openLogs()
 	if len(logs) == 0 {
 		return
@@ -69,7 +87,10 @@ func (s *sharedStream) audit(ctx context.Context) {
 	if err != nil {
 		return
 	}
-	for _, l := range logs {
-		l.audit(current)
+	rand.Shuffle(len(logs), func(i, j int) { logs[i], logs[j] = logs[j], logs[i] })
+	anyGone := false
+	for i, l := range logs {
+		err := l.audit(current, i < auditSample || anyGone)
+		anyGone = anyGone || errors.Is(err, checkpoint.ErrGone)
 	}
 }

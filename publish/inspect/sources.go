@@ -44,6 +44,9 @@ func (in *Inspector) Sources(ctx context.Context) ([]SourceInfo, error) {
 	if err != nil {
 		return nil, err
 	}
+	for _, holder := range lease.AskRefused(ctx, c) {
+		sources[holder.Status.Name] = SourceInfo{Status: holder.Status, Owner: holder.Owner}
+	}
 	err = eachSourceKey(ctx, c, c.Names.CursorBucket(), func(name string, value []byte) {
 		info := sources[name]
 		saved, err := checkpoint.Parse(value)

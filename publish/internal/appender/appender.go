@@ -8,11 +8,9 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nuid"
 
 	"github.com/feedgate/feedgate/ingest"
-	"github.com/feedgate/feedgate/publish/internal/conn"
 	"github.com/feedgate/feedgate/publish/internal/stream"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -26,8 +24,6 @@ type Options struct {
 	Subject func(*ingest.Record) string
 	// CheckLease is called before each write, and an error stops the write.
 	CheckLease func() error
-	// AwaitRoom is called when the broker has no room. The write is tried again unless it returns an error.
-	AwaitRoom func(cause error) error
 }
 
 // An Appender writes one source's records, from one recovery until its first
@@ -37,6 +33,13 @@ type Appender struct {
 	source string
 	mark   stream.Mark
 	fence  fence
+	// stream is the stream as of Begin, or of a later look at its first sequence.
+	stream *stream.Stream
+	// movedAt is the checkpoint's MovedAt.
+	movedAt uint64
+	sizer   batchSizer
+	// renameNext gives the next record a new Nats-Msg-Id.
+	renameNext bool
 }
 
 // New returns an Appender. Call [Appender.Begin] and [Appender.Resume] before the first append.
@@ -47,18 +50,23 @@ func New(opts Options) *Appender {
 
 // Begin returns the stream as it is now. The source must recover up to that
 // stream's end. The appender notices any record of the source that lands later.
-func (a *Appender) Begin(ctx context.Context) (current *stream.Stream, err error) {
+func (a *Appender) Begin(ctx context.Context) (*stream.Stream, error) {
 	w := a.opts.Writer
-	err = w.inTurn(ctx, func() error {
-		current, err = w.sync(ctx, a.opts.Stream)
+	asked := time.Now()
+	err := w.inTurn(ctx, func() (err error) {
+		a.stream, err = w.sync(ctx, a.opts.Stream, asked)
 		a.fence.reset(w)
 		return err
 	})
-	return current, err
+	return a.stream, err
 }
 
-// Resume sets the mark that recovery reached.
-func (a *Appender) Resume(mark stream.Mark) { a.mark = mark }
+// Resume sets the mark that recovery reached. movedAt is where the stream ended
+// when a person last moved the source's position.
+func (a *Appender) Resume(mark stream.Mark, movedAt uint64) {
+	a.mark = mark
+	a.movedAt = movedAt
+}
 
 // Mark is the source's place in the stream.
 func (a *Appender) Mark() stream.Mark { return a.mark }
@@ -81,132 +89,153 @@ func (a *Appender) Verify(ctx context.Context) error {
 	})
 }
 
-// A job is the progress of one call of Append.
-type job struct {
-	// pending records are not yet in the stream.
-	pending []ingest.Record
-	sent    func()
-	start   time.Time
-	// sendAlone sends the next record by itself, because only then does the broker say why it refuses it.
-	sendAlone bool
-	// renameNext gives the next record a new Nats-Msg-Id.
-	renameNext bool
-}
-
-// A fullError means that the broker has no room, and stored nothing.
-type fullError struct{ error }
-
-// Append implements the method of [ingest.Log].
-func (a *Appender) Append(ctx context.Context, records []ingest.Record, sent func()) error {
-	j := &job{pending: records, sent: sent, start: time.Now()}
-	for len(j.pending) > 0 {
-		var stored []ingest.Record
+// Append stores records in order, and returns those that it has not stored. After a
+// [conn.FullError] the caller may append those again. sent is as in [ingest.Log].
+func (a *Appender) Append(ctx context.Context, records []ingest.Record, sent func()) (rest []ingest.Record, err error) {
+	start := time.Now()
+	for len(records) > 0 {
+		var r result
 		err := a.opts.Writer.inTurn(ctx, func() (err error) {
-			stored, err = a.sendNext(ctx, j)
+			r, err = a.sendNext(ctx, records, sent)
 			return err
 		})
-		a.opts.Monitor.Stored(stored, j.start) // outside the turn, so that the next source need not wait for it
-		if full, ok := errors.AsType[fullError](err); ok {
-			err = a.opts.AwaitRoom(fmt.Errorf("stream %s takes no more records (%w): raise its limit, or remove old records",
-				a.opts.Stream.Name(), full))
-		}
 		if err != nil {
-			return fmt.Errorf("append to stream %s: %w", a.opts.Stream.Name(), err)
+			return records, fmt.Errorf("append to stream %s: %w", a.stream.Name(), err)
 		}
+		a.opts.Monitor.Stored(records[:r.stored], start) // outside the turn, so that the next source need not wait for it
+		records = records[r.stored+r.duplicates:]
 	}
-	return nil
+	return nil, nil
 }
 
-// sendNext sends one message or one batch, and returns the records that the
-// stream stored. The caller has the writer's turn.
-func (a *Appender) sendNext(ctx context.Context, j *job) ([]ingest.Record, error) {
+// A result says what one exchange did with the first records. If both counts are zero, they are sent again.
+type result struct{ stored, duplicates int }
+
+// sendNext sends one message or one batch. The caller has the writer's turn.
+func (a *Appender) sendNext(ctx context.Context, records []ingest.Record, sent func()) (result, error) {
 	w := a.opts.Writer
 	if err := a.fence.check(ctx, w, a.mark); err != nil {
-		return nil, err
+		return result{}, err
 	}
-	b := a.nextBatch(j)
+	b := a.nextBatch(records)
 	if err := a.opts.CheckLease(); err != nil {
-		return nil, err
+		return result{}, err
 	}
-	answer, err := w.wire.send(ctx, a.opts.Stream, b, j.sent)
+	answer, err := w.wire.send(ctx, a.stream, b, sent)
+	if cut, ok := errors.AsType[cutShortError](err); ok {
+		answer, err = a.countStored(ctx, b, cut)
+	}
+	if err != nil {
+		return result{}, a.stream.ExplainWrite(ctx, err)
+	}
+	stored := int(max(answer.Sequence, b.after) - b.after)
 	switch {
-	case err != nil:
-		return nil, err
-	case answer.isDuplicate():
-		return nil, a.onDuplicate(ctx, j, answer.Sequence, b.id(0))
-	case answer.Error != nil:
-		return nil, a.onRefusal(j, answer.Error)
-	case answer.Sequence > b.after+uint64(len(b.records)):
-		return nil, fmt.Errorf("sequence %d was acknowledged, with %d records sent after %d", answer.Sequence, len(b.records), b.after)
+	case answer.Error != nil, answer.Duplicate:
+		return a.onRefusal(ctx, b, answer)
+	case stored > len(b.records):
+		return result{}, fmt.Errorf("sequence %d was acknowledged, with %d records sent after %d", answer.Sequence, len(b.records), b.after)
 	}
 
-	stored := int(max(answer.Sequence, b.after) - b.after)
-	j.sendAlone = stored < len(b.records)
+	a.sizer.onStored(stored, len(b.records))
 	if stored > 0 {
 		w.last = answer.Sequence
 		a.mark = stream.Mark{Sequence: w.last, ID: b.id(stored - 1), Through: w.last}
 		a.fence.reset(w)
-		j.pending = j.pending[stored:]
-		j.renameNext = false
+		a.renameNext = false
 	}
-	return b.records[:stored], nil
+	return result{stored: stored}, nil
 }
 
-func (a *Appender) nextBatch(j *job) batch {
-	records := firstBatch(j.pending)
-	if j.sendAlone || !a.opts.Stream.Info().Config.AllowBatchPublish {
-		records = records[:1]
+// countStored makes up for the ack that a batch does not get when the broker's
+// storage fills in the middle of it. It looks for the last record that was not refused.
+func (a *Appender) countStored(ctx context.Context, b batch, cut cutShortError) (ack, error) {
+	if cut.before < 1 || cut.before >= len(b.records) {
+		return ack{}, cut
 	}
+	sequence := b.after + uint64(cut.before)
+	last, err := a.fence.firstAfter(ctx, sequence-1)
+	if err != nil || last == nil || last.Sequence != sequence || last.ID != b.id(cut.before-1) {
+		return ack{}, errors.Join(cut, err)
+	}
+	return ack{Sequence: sequence}, nil
+}
+
+func (a *Appender) nextBatch(pending []ingest.Record) batch {
+	config := a.stream.Info().Config
+	atomic := config.AllowAtomicPublish && (!config.AllowBatchPublish || a.opts.Writer.preferAtomic.Load())
+	limit := 1 // plain messages that are in flight together can leave holes
+	switch {
+	case atomic:
+		limit = maxAtomicBatch
+	case config.AllowBatchPublish:
+		limit = MaxBatch
+	}
+	records := a.sizer.take(pending, limit)
 	suffix := ""
-	if j.renameNext {
+	if a.renameNext {
 		suffix = "#" + nuid.Next()
 	}
 	return batch{
 		records: records,
+		atomic:  atomic && len(records) > 1,
 		after:   a.opts.Writer.last,
 		subject: a.opts.Subject,
 		id:      func(i int) string { return schema.MsgID(a.source, records[i].ID) + suffix },
 	}
 }
 
-// onRefusal handles a message that the stream did not store.
-func (a *Appender) onRefusal(j *job, cause *jetstream.APIError) error {
-	switch cause.ErrorCode {
-	case jetstream.JSErrCodeStreamWrongLastSequence:
-		// Somebody else has written. The fence finds out who, before the next try.
-		var last uint64
-		if _, err := fmt.Sscanf(cause.Description, "wrong last sequence: %d", &last); err == nil {
-			a.opts.Writer.setLast(last)
-			j.sendAlone = true // a busy writer may win again, and a whole batch would be sent in vain
-			return nil
-		}
-	case conn.CodeStoreFailed, conn.CodeAccountFull, conn.CodeServerFull:
-		j.sendAlone = true
-		return fullError{cause}
-	}
-	return cause
-}
-
-// onDuplicate handles a message whose id the broker remembers. It believes the
-// broker only if the record is there: a 2.10 cluster also remembers the ids of
-// messages that it refused.
-func (a *Appender) onDuplicate(ctx context.Context, j *job, sequence uint64, id string) error {
-	var msg *stream.Message
-	if sequence != 0 {
-		var err error
-		if msg, err = a.opts.Stream.At(ctx, sequence); err != nil {
-			return err
-		}
+// onRefusal handles a message or a batch of which the stream stored nothing.
+func (a *Appender) onRefusal(ctx context.Context, b batch, answer ack) (result, error) {
+	a.sizer.onRefused()
+	if last, ok := answer.actualLast(); ok {
+		a.opts.Writer.setLast(last) // somebody else has written, and the fence finds out who
+		return result{}, nil
 	}
 	switch {
-	case msg == nil || msg.ID != id:
-		j.sendAlone = true
-		j.renameNext = true
-	case sequence > a.mark.Through:
-		return ErrLateWrite
-	default:
-		a.opts.Monitor.Duplicates(1)
-		j.pending = j.pending[1:]
+	case b.atomic:
+		// Any of its records may be the cause, or the server's limit on batches.
+		a.sizer.onAtomicRefused(len(b.records))
+		return result{}, nil
+	case answer.isDuplicate():
+		return a.onDuplicate(ctx, answer.Sequence, b.id(0))
 	}
-	return nil
+	return result{}, a.stream.ExplainWrite(ctx, answer.Error)
+}
+
+// onDuplicate handles a message whose id the broker remembers at this sequence.
+func (a *Appender) onDuplicate(ctx context.Context, sequence uint64, id string) (result, error) {
+	stored, err := a.wasStored(ctx, sequence, id)
+	switch {
+	case err != nil:
+		return result{}, err
+	case !stored:
+		a.renameNext = true
+		return result{}, nil
+	case sequence > a.mark.Through:
+		return result{}, ErrLateWrite
+	}
+	a.opts.Monitor.Duplicates(1)
+	return result{duplicates: 1}, nil
+}
+
+// wasStored reports whether the record that the broker remembers is in the
+// stream, or was purged from its head. A 2.10 cluster also remembers the ids of
+// messages that it refused.
+func (a *Appender) wasStored(ctx context.Context, sequence uint64, id string) (bool, error) {
+	if sequence == 0 {
+		return false, nil
+	}
+	if sequence >= a.stream.Info().State.FirstSeq {
+		msg, err := a.stream.At(ctx, sequence)
+		if err != nil || msg != nil {
+			return msg != nil && msg.ID == id, err
+		}
+		current, err := a.stream.Reopen(ctx)
+		if err != nil {
+			return false, err
+		}
+		a.stream = current
+	}
+	// A person who purges the stream and moves the position back wants those records again.
+	return sequence < a.stream.Info().State.FirstSeq && sequence > a.movedAt, nil
 }

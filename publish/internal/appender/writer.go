@@ -3,6 +3,8 @@ package appender
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
+	"time"
 
 	"github.com/feedgate/feedgate/publish/internal/stream"
 )
@@ -17,15 +19,25 @@ type Writer struct {
 	last uint64
 	// resyncs counts the times that last turned out to be wrong.
 	resyncs uint64
+	// synced is the answer to the request that sync sent at syncedAt.
+	synced   *stream.Stream
+	syncedAt time.Time
+
+	preferAtomic atomic.Bool
 }
 
 // NewWriter returns the writer for one stream.
 func NewWriter() *Writer { return &Writer{turn: make(chan struct{}, 1)} }
 
+// PreferAtomic chooses atomic batches over fast ingest. A server that syncs every
+// write syncs an atomic batch once, and a fast-ingest batch once per message.
+func (w *Writer) PreferAtomic() { w.preferAtomic.Store(true) }
+
 // Sync asks the broker where the stream ends, and returns the stream as it is now.
 func (w *Writer) Sync(ctx context.Context, s *stream.Stream) (current *stream.Stream, err error) {
+	asked := time.Now()
 	err = w.inTurn(ctx, func() error {
-		current, err = w.sync(ctx, s)
+		current, err = w.sync(ctx, s, asked)
 		return err
 	})
 	return current, err
@@ -42,12 +54,19 @@ func (w *Writer) inTurn(ctx context.Context, f func() error) error {
 	}
 }
 
-// sync is Sync for a caller that has the turn.
-func (w *Writer) sync(ctx context.Context, s *stream.Stream) (*stream.Stream, error) {
+// sync is Sync for a caller that has the turn, and began to wait for it at asked.
+// Sources that wait together share one request.
+func (w *Writer) sync(ctx context.Context, s *stream.Stream, asked time.Time) (*stream.Stream, error) {
+	if w.syncedAt.After(asked) && w.synced.Conn() == s.Conn() && w.synced.Info().State.LastSeq == w.last {
+		return w.synced, nil
+	}
+	sent := time.Now()
 	current, err := s.Reopen(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("inspect stream %s: %w", s.Name(), err)
 	}
+	w.synced = current
+	w.syncedAt = sent
 	w.setLast(current.Info().State.LastSeq)
 	return current, nil
 }

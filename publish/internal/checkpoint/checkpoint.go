@@ -26,6 +26,8 @@ type Checkpoint struct {
 	Snapshot
 	// DueGap is the id of a gap record that must be stored, unless the stream has it already.
 	DueGap string `json:"lost,omitzero"`
+	// MovedAt is where the stream ended when a person last moved or reset the position.
+	MovedAt uint64 `json:"moved_at,omitzero"`
 	// Fallbacks are earlier snapshots, newest first, for when the stream loses its
 	// tail. There are at most two, and the second is older than FallbackAge.
 	Fallbacks []Snapshot `json:"fallbacks,omitzero"`

@@ -1,9 +1,12 @@
 package checkpoint
 
 import (
+	"bytes"
+	"compress/flate"
 	"encoding/base64"
 	"encoding/binary"
 	"errors"
+	"io"
 	"maps"
 	"slices"
 
@@ -17,8 +20,15 @@ import (
 // before that changes nothing.
 type Manifest map[int64]byte
 
+const (
+	maxPlainParts  = 1024
+	deflatedPrefix = "deflate:"
+	// maxPackedBytes bounds what a corrupt value can inflate to.
+	maxPackedBytes = 8 << 20
+)
+
 // MarshalText packs each part into about two bytes: the difference from the
-// previous part's number, and the slot.
+// previous part's number, and the slot. A long list is mostly repeats, and is deflated.
 func (m Manifest) MarshalText() ([]byte, error) {
 	var packed []byte
 	var previous int64
@@ -27,12 +37,28 @@ func (m Manifest) MarshalText() ([]byte, error) {
 		packed = append(packed, m[part])
 		previous = part
 	}
-	return base64.StdEncoding.AppendEncode(nil, packed), nil
+	if len(m) <= maxPlainParts {
+		return base64.StdEncoding.AppendEncode(nil, packed), nil
+	}
+	var deflated bytes.Buffer
+	w, err := flate.NewWriter(&deflated, flate.BestSpeed)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := w.Write(packed); err != nil {
+		return nil, err
+	}
+	err = w.Close()
+	return base64.StdEncoding.AppendEncode([]byte(deflatedPrefix), deflated.Bytes()), err
 }
 
 // UnmarshalText reverses MarshalText.
 func (m *Manifest) UnmarshalText(text []byte) error {
+	text, deflated := bytes.CutPrefix(text, []byte(deflatedPrefix))
 	packed, err := base64.StdEncoding.AppendDecode(nil, text)
+	if err == nil && deflated {
+		packed, err = io.ReadAll(io.LimitReader(flate.NewReader(bytes.NewReader(packed)), maxPackedBytes))
+	}
 	if err != nil {
 		return err
 	}

@@ -46,39 +46,55 @@ type Claim struct {
 	Holder Holder
 	// Monitor names the source, supplies its status, and is told who owns it.
 	Monitor *ingest.Monitor
+	// OnRefusal is told why the broker has no room for the lease, and nil when that is over.
+	OnRefusal func(error)
 }
 
 // Take acquires the lease and starts to renew it, or returns [ErrOwned].
 func (c Claim) Take(ctx context.Context) (*Lease, error) {
-	current, revision, err := c.read(ctx)
+	l, err := c.try(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if current != nil && current.Token != c.Holder.Token {
-		return nil, fmt.Errorf("%w: %q", ErrOwned, current.Owner)
-	}
-	l := &Lease{claim: c, revision: revision, stopped: make(chan struct{})}
-	err = l.write(ctx)
-	if errors.Is(err, jetstream.ErrKeyRevisionMismatch) {
-		return nil, ErrOwned
-	}
-	if err != nil {
-		return nil, err
-	}
-	l.ctx, l.cancel = context.WithCancel(context.WithoutCancel(ctx))
-	c.Monitor.Owning(true)
-	go l.keepRenewing()
+	l.reportOwner()
+	l.start(ctx)
 	return l, nil
 }
 
-// Await stands by until [Claim.Take] succeeds.
-func (c Claim) Await(ctx context.Context) (*Lease, error) {
-	l, err := c.Take(ctx)
-	if !errors.Is(err, ErrOwned) {
-		return l, err
+func (c Claim) try(ctx context.Context) (*Lease, error) {
+	l := &Lease{claim: c}
+	l.state.Store(&state{})
+	err := l.takeOnce(ctx)
+	if errors.Is(err, jetstream.ErrKeyRevisionMismatch) {
+		return nil, ErrOwned
 	}
+	return l, err
+}
+
+// Await stands by until the lease is free, and takes it. If the broker has no
+// room for it, the lease starts out suspended, so that the source can read its
+// last records before anybody purges them.
+func (c Claim) Await(ctx context.Context) (*Lease, error) {
+	l, err := c.try(ctx)
+	stoodBy := errors.Is(err, ErrOwned)
+	if stoodBy {
+		l, err = c.standBy(ctx, err)
+	}
+	if err != nil && !conn.IsFull(err) {
+		return nil, err
+	}
+	// If the broker refuses a standby, it refuses the owner too, which is probably still there.
+	if err == nil || !stoodBy {
+		l.reportOwner()
+	}
+	l.start(ctx)
+	return l, nil
+}
+
+// standBy repeats try for as long as the source has an owner.
+func (c Claim) standBy(ctx context.Context, reason error) (*Lease, error) {
 	c.Monitor.Owning(false)
-	c.Monitor.Log.Info("standing by", "reason", err)
+	c.Monitor.Log.Info("standing by", "reason", reason)
 	watcher, err := c.Bucket.KV.Watch(ctx, c.key(), jetstream.UpdatesOnly(), jetstream.MetaOnly())
 	if err != nil {
 		return nil, fmt.Errorf("watch the lease: %w", err)
@@ -99,7 +115,7 @@ func (c Claim) Await(ctx context.Context) (*Lease, error) {
 			}
 		case <-time.After(wait): // the broker tells no watcher when a key expires
 		}
-		l, err := c.Take(ctx)
+		l, err := c.try(ctx)
 		if !errors.Is(err, ErrOwned) {
 			return l, err
 		}
@@ -144,15 +160,20 @@ func (c Claim) heldRevision(ctx context.Context) (uint64, error) {
 
 // write replaces this revision of the lease, and returns the new one.
 func (c Claim) write(ctx context.Context, revision uint64) (uint64, error) {
-	holder := c.Holder
-	holder.Status = c.Monitor.Status()
-	value, err := json.Marshal(holder)
+	value, err := c.value()
 	if err != nil {
 		return 0, err
 	}
-	revision, err = c.Bucket.KV.Update(ctx, c.key(), value, revision)
+	revision, err = c.Bucket.Update(ctx, c.key(), value, revision)
 	if err != nil {
 		return 0, fmt.Errorf("write the lease: %w", err)
 	}
 	return revision, nil
+}
+
+// value is the holder, with the source's present status.
+func (c Claim) value() ([]byte, error) {
+	holder := c.Holder
+	holder.Status = c.Monitor.Status()
+	return json.Marshal(holder)
 }

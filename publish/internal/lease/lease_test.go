@@ -9,12 +9,12 @@ import (
 func TestCheckGoesByTheClock(t *testing.T) {
 	t.Parallel()
 	frozen := &Lease{ctx: t.Context()} // it has heard nothing, and only the clock has moved
-	frozen.validUntil.Store(new(time.Now().Add(time.Hour)))
-	if err := frozen.Check(); err != nil {
+	frozen.state.Store(&state{validUntil: time.Now().Add(time.Hour)})
+	if _, err := frozen.Check(); err != nil {
 		t.Errorf("within the lease: %v", err)
 	}
-	frozen.validUntil.Store(new(time.Now()))
-	if err := frozen.Check(); !errors.Is(err, ErrLost) {
+	frozen.state.Store(&state{validUntil: time.Now()})
+	if _, err := frozen.Check(); !errors.Is(err, ErrLost) {
 		t.Errorf("past the lease: %v", err)
 	}
 }

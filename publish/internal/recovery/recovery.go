@@ -23,17 +23,23 @@ type Recovery struct {
 	Stream      *stream.Stream
 	Checkpoints *checkpoint.Store
 	Index       *Index
-	Monitor     *ingest.Monitor
+	// Alone says that no other source of this process writes to the stream, so none would share the index.
+	Alone      bool
+	FirstSight FirstSight
+	Monitor    *ingest.Monitor
 }
 
 // A Result says where the source goes on.
 type Result struct {
-	Mark stream.Mark
+	// Start is the checkpoint that was loaded. The caller must pass it to Checkpoints.Adopt.
+	Start checkpoint.Checkpoint
+	Mark  stream.Mark
 	// Gap, if not nil, must be stored and applied before any other record.
 	Gap *ingest.Record
 }
 
-// Run loads the source's state, and applies its later records.
+// Run loads the source's state, and applies its later records. It only reads
+// from the broker, so it also works while the broker is full.
 func (r Recovery) Run(ctx context.Context, state ingest.State) (Result, error) {
 	start, err := r.chooseStart(ctx)
 	if err != nil {
@@ -42,11 +48,14 @@ func (r Recovery) Run(ctx context.Context, state ingest.State) (Result, error) {
 	if err := r.load(ctx, start, state); err != nil {
 		return Result{}, err
 	}
-	// Write the checkpoint back, so that an earlier owner's late save fails its compare-and-swap.
-	if err := r.Checkpoints.Write(ctx, start); err != nil {
-		return Result{}, err
-	}
 	return r.replay(ctx, start, state)
+}
+
+func newGapID(reason schema.GapReason) string { return "gap:" + string(reason) + ":" + nuid.Next() }
+
+func reasonOfGap(id string) schema.GapReason {
+	reason, _, _ := strings.Cut(strings.TrimPrefix(id, "gap:"), ":")
+	return schema.GapReason(reason)
 }
 
 func (r Recovery) source() string { return r.Monitor.Origin.String() }
@@ -76,19 +85,23 @@ func (r Recovery) chooseStart(ctx context.Context) (checkpoint.Checkpoint, error
 	case announceLoss:
 		start.Mark = stream.Mark{Through: start.Through}
 		start.Fallbacks = nil
-		start.DueGap = "gap:stream_lost:" + nuid.Next()
+		start.DueGap = newGapID(schema.GapStreamLost)
+	case announceStateLost:
+		start.DueGap = newGapID(schema.GapStateLost)
+	case startNew:
+		start.Through = r.end()
 	}
 
 	// In a stream that the checkpoint does not know, the source's records may be anywhere.
-	if (stored == nil || found.recreated) && start.Sequence == 0 {
+	if found.recreated && start.Sequence == 0 {
+		start.Through = 0
+		start.MovedAt = 0
 		start.Fallbacks = nil
-		if start.Through, err = r.Index.beforeFirstRecord(ctx, r.Stream, r.source()); err != nil {
-			return start, err
-		}
 	}
 	start.StreamCreated = r.Stream.Info().Created
 	// New records will reuse the sequences of a lost tail.
 	start.Through = min(start.Through, r.end())
+	start.MovedAt = min(start.MovedAt, r.end())
 	for i := range start.Fallbacks {
 		start.Fallbacks[i].Through = min(start.Fallbacks[i].Through, r.end())
 	}
@@ -100,7 +113,9 @@ func (r Recovery) gatherEvidence(ctx context.Context, c *checkpoint.Checkpoint) 
 	info := r.Stream.Info()
 	e = evidence{first: info.State.FirstSeq, last: info.State.LastSeq}
 	if c == nil {
-		return e, nil
+		e.checkpointLost = r.Checkpoints.KeyExisted() || r.FirstSight.bucketWasLost()
+		e.hasRecords, err = r.hasRecords(ctx)
+		return e, err
 	}
 	e.hasCheckpoint = true
 	e.recreated = !c.StreamCreated.Equal(info.Created)
@@ -141,13 +156,7 @@ func (r Recovery) isResumable(ctx context.Context, snapshot checkpoint.Snapshot)
 	if snapshot.Position != "" {
 		return true, nil
 	}
-	survives := false
-	rest := stream.Range{First: snapshot.Through + 1, Last: r.end(), HeadersOnly: true}
-	err := r.Stream.Scan(ctx, rest, func(m stream.Message) error {
-		survives = survives || m.IsFrom(r.source())
-		return nil
-	})
-	return survives, err
+	return r.Index.has(ctx, r.Stream, r.source(), stream.Range{First: snapshot.Through + 1, Last: r.end()})
 }
 
 func (r Recovery) load(ctx context.Context, c checkpoint.Checkpoint, state ingest.State) error {
@@ -163,15 +172,27 @@ func (r Recovery) load(ctx context.Context, c checkpoint.Checkpoint, state inges
 	return err
 }
 
-// replay applies the source's records beyond the checkpoint.
-func (r Recovery) replay(ctx context.Context, c checkpoint.Checkpoint, state ingest.State) (Result, error) {
+// eachRecordAfter visits the source's records after a sequence.
+func (r Recovery) eachRecordAfter(ctx context.Context, sequence uint64, visit func(stream.Message) error) error {
+	rest := stream.Range{First: sequence + 1, Last: r.end()}
 	source := r.source()
-	result := Result{Mark: c.Mark}
-	gapIsDue := c.DueGap != ""
-	err := r.Stream.Scan(ctx, stream.Range{First: c.Through + 1, Last: r.end()}, func(m stream.Message) error {
+	if !r.Alone {
+		return r.Index.scan(ctx, r.Stream, source, rest, visit)
+	}
+	return r.Stream.Scan(ctx, rest, func(m stream.Message) error {
 		if !m.IsFrom(source) {
 			return nil
 		}
+		return visit(m)
+	})
+}
+
+// replay applies the source's records beyond the checkpoint.
+func (r Recovery) replay(ctx context.Context, c checkpoint.Checkpoint, state ingest.State) (Result, error) {
+	source := r.source()
+	result := Result{Start: c, Mark: c.Mark}
+	gapIsDue := c.DueGap != ""
+	err := r.eachRecordAfter(ctx, c.Through, func(m stream.Message) error {
 		if gapIsDue && strings.HasPrefix(m.ID, schema.MsgID(source, c.DueGap)) {
 			gapIsDue = false
 		}
@@ -188,7 +209,7 @@ func (r Recovery) replay(ctx context.Context, c checkpoint.Checkpoint, state ing
 	}
 	result.Mark.Through = r.end()
 	if gapIsDue {
-		result.Gap = new(r.Monitor.Origin.Gap(c.DueGap, schema.GapData{Reason: schema.GapStreamLost, Before: c.Position}))
+		result.Gap = new(r.Monitor.Origin.Gap(c.DueGap, schema.GapData{Reason: reasonOfGap(c.DueGap), Before: c.Position}))
 	}
 	return result, nil
 }

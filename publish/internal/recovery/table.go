@@ -5,6 +5,10 @@ import "github.com/feedgate/feedgate/publish/internal/stream"
 // evidence is what the broker says about a checkpoint and its stream.
 type evidence struct {
 	hasCheckpoint bool
+	// hasRecords says that the stream has records of a source with no checkpoint.
+	hasRecords bool
+	// checkpointLost says that a source with no checkpoint probably had one.
+	checkpointLost bool
 	// recreated says that the stream is not the one that the checkpoint was written for.
 	recreated bool
 	// first and last are the stream's first and last sequence.
@@ -64,6 +68,10 @@ const (
 	announceLoss
 	// rebuild starts with no state, and applies all records that the stream has of the source.
 	rebuild
+	// announceStateLost rebuilds from the records that are left, and stores a state_lost gap.
+	announceStateLost
+	// startNew starts with no state, at the stream's end.
+	startNew
 )
 
 type decision struct {
@@ -75,7 +83,13 @@ type decision struct {
 // decide is the recovery table of docs/architecture.md.
 func decide(e evidence) decision {
 	if !e.hasCheckpoint {
-		return decision{action: rebuild}
+		switch headRemoved := e.first > 1; {
+		case headRemoved && (e.hasRecords || e.checkpointLost):
+			return decision{action: announceStateLost}
+		case e.hasRecords:
+			return decision{action: rebuild}
+		}
+		return decision{action: startNew}
 	}
 	switch e.stateOf(e.latest) {
 	case intact:

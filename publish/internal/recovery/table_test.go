@@ -43,7 +43,12 @@ func TestRecoveryTable(t *testing.T) {
 		"the fallback has no position": {checkpointAt(missing(30), withoutPosition), decision{action: announceLoss}},
 		"it is a hole":                 {checkpointAt(missing(15), holding(12, "ours")), decision{action: announceLoss}},
 		"the stream was recreated":     {recreated(checkpointAt(missing(30), missing(0))), decision{action: announceLoss}},
-		"there is no checkpoint":       {evidence{first: 1, last: 20}, decision{action: rebuild}},
+
+		"no checkpoint and no records":            {evidence{first: 10, last: 20}, decision{action: startNew}},
+		"no checkpoint, and all records":          {evidence{first: 1, last: 20, hasRecords: true}, decision{action: rebuild}},
+		"no checkpoint, and records expired":      {evidence{first: 10, last: 20, hasRecords: true}, decision{action: announceStateLost}},
+		"a lost bucket, and records expired":      {evidence{first: 21, last: 20, checkpointLost: true}, decision{action: announceStateLost}},
+		"a lost bucket, and it never had records": {evidence{first: 1, last: 20, checkpointLost: true}, decision{action: startNew}},
 	} {
 		if got := decide(tc.given); got != tc.want {
 			t.Errorf("%s: got %+v, want %+v", row, got, tc.want)

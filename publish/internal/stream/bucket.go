@@ -10,7 +10,7 @@ import (
 	"github.com/feedgate/feedgate/publish/internal/conn"
 )
 
-// A Bucket is a KV bucket. Read it with [Bucket.Read], and write it through KV.
+// A Bucket is a KV bucket. Its values are read with [Bucket.Read], never through KV.
 type Bucket struct {
 	KV jetstream.KeyValue
 	// Stream is the stream that holds the bucket.
@@ -35,6 +35,15 @@ func (b *Bucket) Name() string { return b.KV.Bucket() }
 
 // TTL is how long the bucket keeps a value, or zero for ever.
 func (b *Bucket) TTL() time.Duration { return b.Stream.Info().Config.MaxAge }
+
+// Update writes a key if it is still at this revision, and returns the new one.
+func (b *Bucket) Update(ctx context.Context, key string, value []byte, revision uint64) (uint64, error) {
+	revision, err := b.KV.Update(ctx, key, value, revision)
+	if err != nil {
+		return 0, b.Stream.ExplainWrite(ctx, err)
+	}
+	return revision, nil
+}
 
 // Read returns a key's value from the leader, or nil if it has none, and the
 // revision that an update must name.

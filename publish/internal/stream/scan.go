@@ -1,13 +1,17 @@
 package stream
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/feedgate/feedgate/publish/internal/conn"
 )
@@ -22,8 +26,12 @@ type Range struct {
 // maxSingleReads is the number of messages up to which single reads are cheaper than a consumer.
 const maxSingleReads = 32
 
+// maxPull is the number of messages that a consumer is asked for at once.
+const maxPull = 4096
+
 var (
 	errEndOfRange      = errors.New("reached the end of the range")
+	errStalled         = errors.New("the broker has messages for the consumer, and delivers none")
 	errConsumerRefused = errors.New("the broker refuses a consumer")
 )
 
@@ -49,12 +57,15 @@ func (s *Stream) Scan(ctx context.Context, r Range, visit func(Message) error) e
 		config := jetstream.OrderedConsumerConfig{
 			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: next, HeadersOnly: r.HeadersOnly,
 		}
-		err = s.Consume(ctx, config, false, func(m Message) error {
+		err = s.consume(ctx, config, false, r.Last-next+1, func(m Message) error {
 			if m.Sequence > r.Last {
 				return errEndOfRange
 			}
 			next = m.Sequence + 1
-			return visit(m)
+			if err := visit(m); err != nil || m.Sequence < r.Last {
+				return err
+			}
+			return errEndOfRange
 		})
 		switch {
 		case errors.Is(err, errConsumerRefused):
@@ -66,9 +77,58 @@ func (s *Stream) Scan(ctx context.Context, r Range, visit func(Message) error) e
 	return nil
 }
 
+// Pick visits the messages with these sequences, which must ascend. It passes over those that are gone.
+func (s *Stream) Pick(ctx context.Context, sequences []uint64, visit func(Message) error) error {
+	const readsInFlight = 8
+	for chunk := range slices.Chunk(sequences, readsInFlight) {
+		messages := make([]*Message, len(chunk))
+		var group errgroup.Group
+		for i, sequence := range chunk {
+			group.Go(func() (err error) {
+				messages[i], err = s.At(ctx, sequence)
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return err
+		}
+		for _, msg := range messages {
+			if msg == nil {
+				continue
+			}
+			if err := visit(*msg); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
 // Consume visits messages through a temporary consumer until none is pending.
 // With follow, it goes on until there is an error.
 func (s *Stream) Consume(ctx context.Context, config jetstream.OrderedConsumerConfig, follow bool, visit func(Message) error) error {
+	return s.consume(ctx, config, follow, math.MaxInt, visit)
+}
+
+// consume is Consume for a visitor that ends the reading within limit messages. The broker sends no more than that.
+func (s *Stream) consume(ctx context.Context, config jetstream.OrderedConsumerConfig, follow bool, limit uint64, visit func(Message) error) error {
+	// A cluster can lose the first pull for a new consumer, which then waits for ever.
+	const maxStalls = 3
+	for stalls := 1; ; stalls++ {
+		err := s.consumeOnce(ctx, config, follow, limit, func(m Message) error {
+			stalls = 1
+			config.DeliverPolicy = jetstream.DeliverByStartSequencePolicy
+			config.OptStartSeq = m.Sequence + 1
+			config.OptStartTime = nil
+			return visit(m)
+		})
+		if !errors.Is(err, errStalled) || stalls == maxStalls {
+			return err
+		}
+	}
+}
+
+func (s *Stream) consumeOnce(ctx context.Context, config jetstream.OrderedConsumerConfig, follow bool, limit uint64, visit func(Message) error) error {
 	config.MaxResetAttempts = 1 // nats.go's retries cannot be cancelled
 	config.InactiveThreshold = time.Minute
 	consumer, err := s.handle.OrderedConsumer(ctx, config)
@@ -83,7 +143,10 @@ func (s *Stream) Consume(ctx context.Context, config jetstream.OrderedConsumerCo
 		return nil
 	}
 
-	messages, err := consumer.Messages(jetstream.PullMaxBytes(4 * int(max(s.conn.NATS.MaxPayload(), 1<<20))))
+	// A server refuses a pull beyond its max_request_batch, and nats.go would wait for ever.
+	pull := min(maxPull, cmp.Or(consumer.CachedInfo().Config.MaxRequestBatch, maxPull))
+	pullBytes := 2 * int(max(s.conn.NATS.MaxPayload(), 1<<20))
+	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(pull, pullBytes), jetstream.StopAfter(int(min(limit, math.MaxInt))))
 	if err != nil {
 		return err
 	}
@@ -103,7 +166,7 @@ func (s *Stream) Consume(ctx context.Context, config jetstream.OrderedConsumerCo
 			if err != nil || info.NumPending == 0 {
 				return err
 			}
-			continue
+			return errStalled
 		}
 		if err != nil {
 			return err
@@ -113,7 +176,7 @@ func (s *Stream) Consume(ctx context.Context, config jetstream.OrderedConsumerCo
 			return err
 		}
 		err = visit(Message{
-			Stream: meta.Stream, Sequence: meta.Sequence.Stream, Stored: meta.Timestamp,
+			Stream: meta.Stream, Sequence: meta.Sequence.Stream, Stored: meta.Timestamp, Subject: msg.Subject(),
 			ID: msg.Headers().Get(jetstream.MsgIDHeader), Body: msg.Data(),
 		})
 		if err != nil || !follow && meta.NumPending == 0 {

@@ -5,6 +5,7 @@ package stream
 import (
 	"context"
 	"errors"
+	"fmt"
 	"strings"
 	"time"
 
@@ -24,16 +25,25 @@ type Message struct {
 	Stream   string
 	Sequence uint64
 	Stored   time.Time
+	Subject  string
 	// ID is the Nats-Msg-Id header.
 	ID   string
 	Body []byte
 }
 
-// IsFrom reports whether the message's id has this source attribute, such as /x/main.
-func (m Message) IsFrom(source string) bool {
-	rest, ok := strings.CutPrefix(m.ID, source)
-	return ok && strings.HasPrefix(rest, "/")
+// Source returns the source attribute that starts the message's id, or "" if feedgate did not write it.
+func (m Message) Source() string {
+	rest, rooted := strings.CutPrefix(m.ID, "/")
+	kind, rest, _ := strings.Cut(rest, "/")
+	name, _, hasID := strings.Cut(rest, "/")
+	if !rooted || !hasID {
+		return ""
+	}
+	return m.ID[:len("/")+len(kind)+len("/")+len(name)]
 }
+
+// IsFrom reports whether the message's id has this source attribute, such as /x/main.
+func (m Message) IsFrom(source string) bool { return m.Source() == source }
 
 // A Mark is a source's place in its stream. Checkpoints store it.
 type Mark struct {
@@ -89,6 +99,46 @@ func (s *Stream) FirstOn(ctx context.Context, filter string, sequence uint64) (*
 	return s.get(ctx, sequence, jetstream.WithGetMsgSubject(filter))
 }
 
+// FirstSince returns a sequence from which on all messages were stored after t,
+// and before which none was.
+func (s *Stream) FirstSince(ctx context.Context, t time.Time) (uint64, error) {
+	state := s.Info().State
+	low, high := max(state.FirstSeq, 1), state.LastSeq+1
+	if !state.LastTime.After(t) {
+		return high, nil
+	}
+	for low < high {
+		middle := low + (high-low)/2
+		msg, err := s.AtOrAfter(ctx, middle)
+		if err != nil {
+			return 0, err
+		}
+		if msg == nil || msg.Stored.After(t) {
+			high = middle
+		} else {
+			low = middle + 1
+		}
+	}
+	return low, nil
+}
+
+// ExplainWrite adds the cause to the error of a write to the stream, where it can tell.
+func (s *Stream) ExplainWrite(ctx context.Context, err error) error {
+	if !errors.Is(err, context.DeadlineExceeded) {
+		return conn.ExplainRefusal(s.Name(), err)
+	}
+	// nats-server answers a write with silence if the user lacks the permission, or if its disk has failed.
+	if denied := s.conn.Explain("write to stream "+s.Name(), err); conn.IsSetupError(denied) {
+		return denied
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+	defer cancel()
+	if _, infoErr := s.Reopen(ctx); infoErr != nil {
+		return err
+	}
+	return fmt.Errorf("stream %s: %w", s.Name(), conn.ErrWritesIgnored)
+}
+
 func (s *Stream) get(ctx context.Context, sequence uint64, opts ...jetstream.GetMsgOpt) (*Message, error) {
 	raw, err := s.handle.GetMsg(ctx, sequence, opts...)
 	if errors.Is(err, jetstream.ErrMsgNotFound) {
@@ -98,7 +148,7 @@ func (s *Stream) get(ctx context.Context, sequence uint64, opts ...jetstream.Get
 		return nil, err
 	}
 	return &Message{
-		Stream: s.Name(), Sequence: raw.Sequence, Stored: raw.Time,
+		Stream: s.Name(), Sequence: raw.Sequence, Stored: raw.Time, Subject: raw.Subject,
 		ID: raw.Header.Get(jetstream.MsgIDHeader), Body: raw.Data,
 	}, nil
 }
