@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -96,6 +97,7 @@ func (c *rejectedListCommand) run(ctx context.Context, a *app, broker *publish.B
 }
 
 func (c *rejectedListCommand) each(ctx context.Context, a *app, broker *publish.Broker, visit func(rejection) error) error {
+	missingStreams := 0 // a deployment has none for a kind of source that it does not use
 	for _, kind := range schema.Kinds() {
 		query := inspect.Query{Subject: kind.RejectedType()}
 		if c.Since != 0 {
@@ -110,6 +112,12 @@ func (c *rejectedListCommand) each(ctx context.Context, a *app, broker *publish.
 			r.Data.Bytes = nil
 			return visit(rejection{fmt.Sprintf("%s:%d", kind, m.Sequence), m.Sequence, m.Stored, r.Source, r.ID, r.Data})
 		})
+		if errors.Is(err, inspect.ErrNoStream) {
+			missingStreams++
+			if missingStreams < len(schema.Kinds()) {
+				continue
+			}
+		}
 		if err != nil {
 			return err
 		}

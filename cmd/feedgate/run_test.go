@@ -89,6 +89,7 @@ func TestRunWithNoFile(t *testing.T) {
 	if r := tools.stored("discourse.post", 1)[0]; r.Source != "/discourse/"+name || r.Subject != strconv.FormatInt(id, 10) {
 		t.Errorf("stored %+v", r)
 	}
+	contains(t, tools.start("rejected", "list").exits(0).stderr.String(), "No rejected records") // there is no stream X
 	gateway.stop()
 }
 

@@ -18,6 +18,9 @@ import (
 	"github.com/feedgate/feedgate/schema"
 )
 
+// ErrNoStream means that a kind's stream does not exist, as when no source of that kind has run.
+var ErrNoStream = jetstream.ErrStreamNotFound
+
 // Options are filled in by publish.Broker.Inspect.
 type Options struct {
 	Dialer   *conn.Dialer
