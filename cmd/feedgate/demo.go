@@ -46,7 +46,7 @@ func (c *demoCommand) Run(ctx context.Context, a *app) error {
 	// No other variable counts: it could send made-up records to real subscribers.
 	defaults := map[string]string{config.EnvDataDir: dir, config.EnvHTTP: a.input.Defaults(config.EnvHTTP)}
 	a.input.Defaults = func(name string) string { return defaults[name] }
-	c.portFlags.apply(&a.input)
+	c.overridePorts(&a.input)
 	if err := a.load(sourceFlags{}); err != nil {
 		return err
 	}

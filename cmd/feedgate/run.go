@@ -19,7 +19,7 @@ type portFlags struct {
 	Listen string `placeholder:"ADDR" help:"Serve the embedded NATS here (default: 127.0.0.1:4222)."`
 }
 
-func (f portFlags) apply(input *config.Input) {
+func (f portFlags) overridePorts(input *config.Input) {
 	input.HTTP = f.HTTP
 	input.Listen = f.Listen
 }
@@ -44,7 +44,7 @@ func (c *runCommand) Run(ctx context.Context, a *app) error {
 	hangups := make(chan os.Signal, 1) // one that comes during a reload, or before the start, is kept
 	signal.Notify(hangups, syscall.SIGHUP)
 
-	c.portFlags.apply(&a.input)
+	c.overridePorts(&a.input)
 	a.input.DataDir = c.DataDir
 	if err := a.loadSources(c.sourceFlags); err != nil {
 		return err

@@ -108,20 +108,24 @@ func streamTables(r overview.Report) string {
 	streams := [][]string{{"STREAM", "RECORDS", "SIZE", "LIMIT"}}
 	consumers := [][]string{{"CONSUMER", "STREAM", "BACKLOG", "UNACKNOWLEDGED"}}
 	for _, s := range r.Streams {
-		limit := ""
-		if s.MaxBytes > 0 {
-			limit = humanize.IBytes(uint64(s.MaxBytes))
-		}
-		streams = append(streams, []string{s.Name, humanize.Comma(int64(s.Messages)), humanize.IBytes(s.Bytes), limit})
+		streams = append(streams, []string{s.Name, humanize.Comma(int64(s.Messages)), humanize.IBytes(s.Bytes), sizeLimit(s.MaxBytes)})
 		for _, c := range s.Consumers {
 			consumers = append(consumers, []string{c.Name, s.Name, humanize.Comma(int64(c.Pending)), humanize.Comma(int64(c.AckPending))})
 		}
 	}
-	switch {
-	case len(streams) == 1:
+	if len(r.Streams) == 0 {
 		return "No streams yet: `feedgate run` creates them.\n"
-	case len(consumers) == 1:
+	}
+	streams = append(streams, []string{"all storage", blank, humanize.IBytes(uint64(r.Storage.Used)), sizeLimit(r.Storage.Limit)})
+	if len(consumers) == 1 {
 		return table(streams...)
 	}
 	return table(streams...) + "\n" + table(consumers...)
+}
+
+func sizeLimit(bytes int64) string {
+	if bytes <= 0 {
+		return ""
+	}
+	return humanize.IBytes(uint64(bytes))
 }

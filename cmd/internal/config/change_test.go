@@ -25,7 +25,7 @@ func TestCompareSources(t *testing.T) {
 	)
 	forum := func(keys string) string { return "\ndiscourse: [{name: f, url: 'http://127.0.0.1:1', " + keys + "}]" }
 	usualForum := forum("backfill: 5, categories: {include: [1]}")
-	before := loadText(t, "x: ["+feedA+","+feedB+"]"+usualForum, nil)
+	before := loadText(t, "x: ["+feedA+","+feedB+"]"+usualForum)
 	for text, want := range map[string]string{
 		"x: [" + feedB + "," + feedA + "]" + usualForum:                                       "+[] ~[] -[]",
 		"x: [" + strings.Replace(feedA, "one", "two", 1) + "]" + usualForum:                   "+[] ~[a] -[b]",
@@ -34,7 +34,7 @@ func TestCompareSources(t *testing.T) {
 		"x: [" + feedA + "," + feedB + "]" + forum("backfill: 5, categories: {include: [2]}"): "+[] ~[f] -[]",
 		"x: [{name: f, url: 'ws://127.0.0.1:1'}]":                                             "source f moved from discourse to x",
 	} {
-		changes, err := CompareSources(before.Sources, loadText(t, text, nil).Sources)
+		changes, err := CompareSources(before.Sources, loadText(t, text).Sources)
 		got := fmt.Sprintf("+%v ~%v -%v", names(changes.Added), names(changes.Changed), names(changes.Removed))
 		if err != nil {
 			got = err.Error()
@@ -62,9 +62,9 @@ func TestNewCertificatesAtTheSamePathAreAChange(t *testing.T) {
 }
 
 func TestRestartKeys(t *testing.T) {
-	before := loadText(t, "nats: {url: 'nats://127.0.0.1:1', token: one}", nil)
+	before := loadText(t, "nats: {url: 'nats://127.0.0.1:1', token: one}")
 	after := loadText(t, "nats: {url: 'nats://127.0.0.1:1', token: two}\nlease: 5s\nlog: {level: debug, format: json}\n"+
-		"x: [{name: a, url: 'ws://127.0.0.1:1'}]", nil)
+		"x: [{name: a, url: 'ws://127.0.0.1:1'}]")
 	got := slices.DeleteFunc(before.RestartKeys(after), func(key string) bool { return key == "embedded.data_dir" })
 	if want := []string{"nats.token", "lease", "log.format"}; !slices.Equal(got, want) {
 		t.Errorf("got %v, want %v", got, want)

@@ -49,9 +49,9 @@ func mustLoad(t *testing.T, in Input) *Config {
 	return c
 }
 
-func loadText(t *testing.T, text string, e env) *Config {
+func loadText(t *testing.T, text string) *Config {
 	t.Helper()
-	return mustLoad(t, e.input(write(t, t.TempDir(), "f.yaml", text)))
+	return mustLoad(t, env{}.input(write(t, t.TempDir(), "f.yaml", text)))
 }
 
 func settings(c *Config) []ingest.Config {
@@ -157,7 +157,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"folded value":     strings.Replace(plain, "url: ", "url: >\n      ", 1),
 	} {
 		t.Run(name, func(t *testing.T) {
-			if got := settings(loadText(t, text, nil)); !reflect.DeepEqual(got, want) {
+			if got := settings(loadText(t, text)); !reflect.DeepEqual(got, want) {
 				t.Errorf("got %+v", got)
 			}
 		})
@@ -172,7 +172,7 @@ discourse:
     <<: *first
     url: https://b.example
     poll_interval: 2m
-`, nil).Sources[1].Settings
+`).Sources[1].Settings
 	want := &discourse.Config{Name: "b", URL: "https://b.example", Backfill: discourse.Backfill{On: true}, PollInterval: 2 * time.Minute}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v", got)

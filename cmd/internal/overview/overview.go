@@ -28,6 +28,7 @@ type Report struct {
 	Broker  string               `json:"broker"`
 	Sources []inspect.SourceInfo `json:"sources"`
 	Streams []inspect.StreamInfo `json:"streams"`
+	Storage inspect.Storage      `json:"storage"`
 }
 
 // Read asks the broker for a report. See [Reconcile] for configured.
@@ -40,10 +41,15 @@ func Read(ctx context.Context, broker *publish.Broker, configured []ingest.Origi
 	if err != nil {
 		return Report{}, err
 	}
+	storage, err := broker.Inspect().Storage(ctx)
+	if err != nil {
+		return Report{}, err
+	}
 	return Report{
 		Broker:  broker.URL(),
 		Sources: Reconcile(sources, configured),
 		Streams: append([]inspect.StreamInfo{}, streams...), // [] in JSON, not null
+		Storage: storage,
 	}, nil
 }
 

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
-	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/feedgate/feedgate/publish"
 	"github.com/feedgate/feedgate/publish/inspect"
@@ -74,7 +73,7 @@ func (n *noticeCounter) update(ctx context.Context, broker *publish.Broker, now 
 			n.add(recordType, slices.Contains(gaps, recordType), m)
 			return nil
 		})
-		if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		if err != nil && !errors.Is(err, inspect.ErrNoStream) {
 			return cmp.Or(ctx.Err(), err)
 		}
 	}

@@ -76,6 +76,7 @@ type view struct {
 	States          []overview.StateCount
 	Sources         []sourceRow
 	Streams         []streamRow
+	Storage         size
 	HasConsumers    bool
 	Notices         []noticeCount
 	NoticeNote      string
@@ -89,9 +90,12 @@ type sourceRow struct {
 }
 
 type streamRow struct {
-	Info  inspect.StreamInfo
-	Limit uint64
+	Info inspect.StreamInfo
+	Size size
 }
+
+// A size is bytes in use, and their limit or zero.
+type size struct{ Used, Limit uint64 }
 
 // render writes the page. The template escapes all text as HTML. Text that an
 // upstream may have chosen is also cut short, and shows its control characters.
@@ -113,8 +117,9 @@ func render(r reading, secrets *redact.Set) ([]byte, error) {
 	slices.SortStableFunc(v.Sources, func(a, b sourceRow) int { return overview.CompareUrgency(a.Info.State, b.Info.State) })
 	v.States = overview.CountStates(statuses)
 
+	v.Storage = size{uint64(r.report.Storage.Used), uint64(r.report.Storage.Limit)}
 	for _, s := range r.report.Streams {
-		v.Streams = append(v.Streams, streamRow{Info: s, Limit: uint64(s.MaxBytes)})
+		v.Streams = append(v.Streams, streamRow{Info: s, Size: size{s.Bytes, uint64(s.MaxBytes)}})
 		v.HasConsumers = v.HasConsumers || len(s.Consumers) > 0
 	}
 

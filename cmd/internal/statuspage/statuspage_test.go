@@ -2,6 +2,7 @@ package statuspage
 
 import (
 	"fmt"
+	"net/http"
 	"net/http/httptest"
 	"slices"
 	"strings"
@@ -30,6 +31,7 @@ func hostileReading() reading {
 				{Owner: "a/1", Status: status.Status{Name: "fine", State: status.Running, Backfill: status.Progress{Done: 1, Total: 4}}},
 				{Owner: text[:60], Status: status.Status{Name: name, State: status.Failing, Problem: text, Position: text}},
 			},
+			Storage: inspect.Storage{Used: 950 << 30, Limit: 2000 << 30},
 			Streams: []inspect.StreamInfo{{
 				Name: "X", Messages: 123_456_789, Bytes: 900 << 30, MaxBytes: 1000 << 30,
 				Consumers: []inspect.ConsumerInfo{{Name: name, Pending: 123_456_789}},
@@ -52,7 +54,7 @@ func TestUpstreamTextStaysText(t *testing.T) {
 			t.Errorf("the page has %.20q", unwanted)
 		}
 	}
-	for _, want := range []string{"&lt;img", "[redacted]", "It retries by itself", "25%", "123,456,789", "900 GiB"} {
+	for _, want := range []string{"&lt;img", "[redacted]", "It retries by itself", "25%", "123,456,789", "900 GiB", "950 GiB"} {
 		if !strings.Contains(page, want) {
 			t.Errorf("the page lacks %q", want)
 		}
@@ -85,7 +87,7 @@ func TestViewersShareAReadingAndSeeThisReplicaWithoutABroker(t *testing.T) {
 			for range 20 {
 				viewers.Go(func() {
 					response := httptest.NewRecorder()
-					page.ServeHTTP(response, httptest.NewRequest("GET", "/", nil))
+					page.ServeHTTP(response, httptest.NewRequest(http.MethodGet, "/", nil))
 					if body := response.Body.String(); !strings.Contains(body, "waiting for NATS") || !strings.Contains(body, "1 standby") {
 						t.Errorf("the page is %s", body)
 					}
