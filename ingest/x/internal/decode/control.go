@@ -2,6 +2,7 @@ package decode
 
 import (
 	"regexp"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -9,40 +10,77 @@ import (
 	"github.com/feedgate/feedgate/internal/rawjson"
 )
 
-const maxControl = 4 << 10
+// A controlKind says whether an object is a control frame.
+type controlKind int
 
-var (
-	controlWord = regexp.MustCompile(`(?i)^"(\w+[.:])?(hello|welcome|connected|ready|subscribed|ack|heartbeat|hb|keep.?alive|ping|pong|tick|status|info|notice)"$`)
-	errorWord   = regexp.MustCompile(`(?i)^"(\w+[.:])?error"$`)
+const (
+	notControl controlKind = iota
+	plainControl
+	errorReport
 )
 
-// control classifies an object that has no id and no sid. Under a wrong field
-// map every event looks like that, so the object counts as a control frame only
-// if it says so, reports an error, or is too small to be an event.
-func (d *Decoder) control(data []byte) Item {
+var (
+	// typeName matches the members in which providers say what a frame is.
+	typeName    = regexp.MustCompile(`(?i)^(\W?type|.*(event|message|msg)_?type|t|e|op|event|kind|action|method|channel|status)$`)
+	controlWord = regexp.MustCompile(`(?i)^"(\w+[.:])?(hello|welcome|connected|ready|subscribed|ack|heartbeat|hb|keep.?alive|ping|pong|tick|status|info|notice)"$`)
+	errorWord   = regexp.MustCompile(`(?i)^"(\w+[.:])?error"$`)
+	// textMember matches a member that may be a post's text, at any depth.
+	textMember = regexp.MustCompile(`(?i)"(\w*text|body|content)"\s*:\s*"`)
+	// emptyValue matches what providers put in `error` to say that there is none.
+	emptyValue = regexp.MustCompile(`^(null|false|0|""|\[\s*\]|\{\s*\})?$`)
+
+	// connectionTypes are about the connection even where they have an id. A
+	// word such as "status" could then be the type of an event.
+	connectionTypes = []string{`"hello"`, `"welcome"`, `"connected"`, `"heartbeat"`, `"keepalive"`, `"ping"`, `"pong"`}
+)
+
+// mayBeControl is the quick test that spares events the work of classify.
+func mayBeControl(picked []jsontext.Value) bool {
+	if !present(picked[fieldID]) || !present(picked[fieldType]) {
+		return true
+	}
+	return !present(picked[fieldPostID]) && slices.Contains(connectionTypes, string(picked[fieldType]))
+}
+
+// classify looks at an object that is no sound event. Under a wrong field map
+// that is true of every post, and a control frame is dropped. So an object is
+// one only if its type says so, or if it has no text and either reports an
+// error or is too small to be an event.
+func classify(object []byte, picked []jsontext.Value) controlKind {
 	var members map[string]jsontext.Value
-	if len(data) > maxControl || json.Unmarshal(data, &members, rawjson.Lenient) != nil {
-		return Item{Class: Unknown}
+	if json.Unmarshal(object, &members, rawjson.Lenient) != nil {
+		return notControl
 	}
-	small := len(members) < 3
-	words := []jsontext.Value{d.picker.values[fieldType], d.picker.values[fieldOp]}
-	for _, v := range members {
-		small = small && isScalar(v)
-		words = append(words, v)
+	types := []jsontext.Value{picked[fieldType], picked[fieldOp]}
+	hasError := false
+	hasText := false
+	hasNested := false
+	for name, value := range members {
+		if name == "error" || name == "errors" {
+			hasError = hasError || !emptyValue.Match(value)
+			continue
+		}
+		if typeName.MatchString(name) {
+			types = append(types, value)
+		}
+		hasText = hasText || textMember.MatchString(`"`+name+`":`+string(value))
+		hasNested = hasNested || !isScalar(value)
 	}
-	saysControl := false
-	reportsError := present(members["error"])
-	for _, v := range words {
-		saysControl = saysControl || controlWord.Match(v)
-		reportsError = reportsError || errorWord.Match(v)
+	says := func(word *regexp.Regexp) bool {
+		return slices.ContainsFunc(types, func(v jsontext.Value) bool { return word.Match(v) })
 	}
+	// An id, or a type with a position, marks an event that lacks something.
+	isPartOfEvent := present(picked[fieldID]) || present(picked[fieldSID]) && present(picked[fieldType])
+
 	switch {
-	case reportsError:
-		return Item{Class: Control, ErrorReport: d.opts.Scrubber.nonEvent(data)}
-	case small || saysControl:
-		return Item{Class: Control}
+	case present(picked[fieldPostID]) && present(picked[fieldText]):
+		return notControl
+	case says(errorWord), hasError && !hasText:
+		return errorReport
+	case says(controlWord), len(members) < 3 && !hasNested && !hasText && !isPartOfEvent:
+		return plainControl
 	}
-	return Item{Class: Unknown}
+	return notControl
 }
 
 func isScalar(v jsontext.Value) bool { return v.Kind() != '{' && v.Kind() != '[' }

@@ -11,6 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
+	"github.com/feedgate/feedgate/ingest/x/internal/jq"
 	"github.com/feedgate/feedgate/internal/rawjson"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -19,7 +20,9 @@ import (
 type Options struct {
 	// Source is the source attribute of the records.
 	Source string
-	Fields Fields
+	// Program, if not nil, runs on each JSON value of a frame, and Fields applies to its outputs.
+	Program *Program
+	Fields  Fields
 	// MaxRecord is the longest record that the stream takes.
 	MaxRecord int
 	Scrubber  *Scrubber
@@ -43,8 +46,6 @@ const (
 	Rejected
 	// Control is a hello, a heartbeat or an error report. It has no record and no position.
 	Control
-	// Unknown has no id and no sid, yet does not look like a control frame.
-	Unknown
 )
 
 // An Item is one thing that a frame held.
@@ -77,6 +78,9 @@ func (i *Item) Clone() *Item {
 type Decoder struct {
 	opts   Options
 	picker *picker
+	parts  partsReader
+	// runner is nil if there is no program.
+	runner *jq.Runner
 
 	// These are reused from frame to frame.
 	items   []Item
@@ -85,66 +89,130 @@ type Decoder struct {
 
 // New returns a decoder. The fields must be valid.
 func New(opts Options) *Decoder {
-	return &Decoder{opts: opts, picker: newPicker(opts.Fields.paths())}
+	d := &Decoder{opts: opts, picker: newPicker(opts.Fields.paths()), parts: newPartsReader()}
+	if opts.Program != nil {
+		d.runner = opts.Program.NewRunner()
+	}
+	return d
 }
 
-// Decode returns what a frame held, in order. A frame with no event gives one
+// Decode returns what a frame held, in order. A frame with no event gives an
 // item that says why. The items point into f.Data, and are valid until the next call.
 func (d *Decoder) Decode(f Frame) []Item {
 	f.Data = d.opts.Scrubber.event(f.Data)
-	d.items = append(d.items[:0], Item{})
-	d.decodeValue(&d.items[0], f)
+	clear(d.items)
+	d.items = d.items[:0]
+	value := trimSpace(f.Data)
+	switch {
+	case len(value) == 0 && f.Dropped == 0: // a keep-alive
+		d.items = append(d.items, Item{Class: Control})
+	case d.runner != nil:
+		d.decodeByProgram(f)
+	default:
+		d.items = append(d.items, Item{})
+		d.decodeValue(&d.items[0], f, value)
+	}
 	return d.items
 }
 
-// decodeValue fills item from one JSON value in the shape that the field map describes.
-func (d *Decoder) decodeValue(item *Item, f Frame) {
-	err := d.picker.pick(f.Data)
-	values := d.picker.values
-	reject := func(reason schema.RejectReason, format string, args ...any) {
-		*item = d.rejection(f, reason, fmt.Sprintf(format, args...))
-	}
+// A fault is why input is rejected.
+type fault struct {
+	reason schema.RejectReason
+	detail string
+}
+
+func faultf(reason schema.RejectReason, format string, args ...any) *fault {
+	return &fault{reason: reason, detail: fmt.Sprintf(format, args...)}
+}
+
+// unreadable returns the fault of a frame that no mapping could make use of, or nil.
+func unreadable(f Frame) *fault {
 	switch {
 	case f.Dropped > 0:
-		reject(schema.RejectTooLarge, "the frame is over the limit of %d bytes", len(f.Data))
+		return faultf(schema.RejectTooLarge, "the frame is over the limit of %d bytes", len(f.Data))
 	case !utf8.Valid(f.Data):
-		reject(schema.RejectInvalidUTF8, "the frame is not UTF-8")
+		return faultf(schema.RejectInvalidUTF8, "the frame is not UTF-8")
 	case rawjson.TooDeep(f.Data):
-		reject(schema.RejectTooDeep, "the frame nests deeper than %d levels", rawjson.MaxDepth)
-	case errors.Is(err, errNotObject):
-		reject(schema.RejectMissingID, "%v", err)
-	case err != nil:
-		reject(schema.RejectInvalidJSON, "the JSON breaks after byte %d", d.picker.decoder.InputOffset())
-	case !present(values[fieldID]) && !present(values[fieldSID]):
-		*item = d.control(f.Data)
-	case len(f.Data) > d.opts.MaxRecord:
-		reject(schema.RejectTooLarge, "the frame is over the stream's limit of %d bytes", d.opts.MaxRecord)
+		return faultf(schema.RejectTooDeep, "the frame nests deeper than %d levels", rawjson.MaxDepth)
 	}
-	if item.Class != Event {
-		return
+	return nil
+}
+
+// decodeValue fills item from a frame whose one value is in the shape that the field map describes.
+func (d *Decoder) decodeValue(item *Item, f Frame, value []byte) {
+	err := d.picker.pick(f.Data) // first, so that even an unreadable frame may give its sid
+	fault := unreadable(f)
+	if fault == nil {
+		fault = d.pickFault(err)
+	}
+	if fault == nil {
+		fault = d.build(item, value, value, f.Received)
+	}
+	if fault != nil {
+		*item = d.rejection(f, d.pickedSID(), fault)
+	}
+}
+
+// pickFault explains an error from the picker. It returns nil for nil.
+func (d *Decoder) pickFault(err error) *fault {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, errNotObject):
+		return faultf(schema.RejectMissingID, "%v", err)
+	}
+	return faultf(schema.RejectInvalidJSON, "the JSON breaks after byte %d", d.picker.decoder.InputOffset())
+}
+
+func (d *Decoder) pickedSID() string { return string(appendSID(nil, d.picker.values[fieldSID])) }
+
+// build makes item an event or a control frame, from the object that has just been picked.
+func (d *Decoder) build(item *Item, object, original []byte, received time.Time) *fault {
+	values := d.picker.values
+	if mayBeControl(values) {
+		switch classify(object, values) {
+		case errorReport:
+			*item = d.errorReport(object)
+			return nil
+		case plainControl:
+			*item = Item{Class: Control}
+			return nil
+		}
+	}
+	switch {
+	case !present(values[fieldID]) && !present(values[fieldSID]):
+		return faultf(schema.RejectNotAnEvent, "nothing is at fields.id, and this is no control frame")
+	case len(original) > d.opts.MaxRecord:
+		return faultf(schema.RejectTooLarge, "the frame is over the stream's limit of %d bytes", d.opts.MaxRecord)
 	}
 
 	e := &item.Event
-	d.fill(e, trimSpace(f.Data))
+	d.fill(e, original)
 	switch {
-	case strings.TrimSpace(e.Subject) == "": // CloudEvents readers refuse a blank subject
-		reject(schema.RejectMissingID, "fields.id leads to no number and no text")
+	case e.Subject == "":
+		return faultf(schema.RejectMissingID, "fields.id leads to no number and no text")
 	case !safeType(strings.TrimPrefix(e.Type, typePrefix)):
-		reject(schema.RejectUnsafeType, "fields.type leads to nothing that can be a subject")
+		return faultf(schema.RejectUnsafeType, "fields.type leads to nothing that can be a subject")
 	case !d.fits(e):
-		reject(schema.RejectTooLarge, "the record is over the stream's limit of %d bytes", d.opts.MaxRecord)
-	default:
-		e.Data.ReceivedAt = f.Received.Truncate(time.Millisecond)
+		return faultf(schema.RejectTooLarge, "the record is over the stream's limit of %d bytes", d.opts.MaxRecord)
 	}
+	e.Data.ReceivedAt = received.Truncate(time.Millisecond)
+	return nil
+}
+
+// errorReport keeps the start of a report, which goes to the log.
+func (d *Decoder) errorReport(frame []byte) Item {
+	const maxReport = 4 << 10
+	report := d.opts.Scrubber.nonEvent(frame)
+	return Item{Class: Control, ErrorReport: report[:min(len(report), maxReport)]}
 }
 
 // rejection derives the record's id from the input, so that the same input is
 // recognised when a replay brings it again.
-func (d *Decoder) rejection(f Frame, reason schema.RejectReason, detail string) Item {
-	sid := string(appendSID(nil, d.picker.values[fieldSID]))
+func (d *Decoder) rejection(f Frame, sid string, fault *fault) Item {
 	data := d.opts.Scrubber.nonEvent(f.Data)
 	item := Item{Class: Rejected, Rejection: schema.RejectedData{
-		Reason: reason, Detail: detail, Position: sid, Size: int64(len(data)) + f.Dropped, Bytes: data,
+		Reason: fault.reason, Detail: fault.detail, Position: sid, Size: int64(len(data)) + f.Dropped, Bytes: data,
 	}}
 	item.Event.ID = "rejected:" + digest(data)
 	item.Event.Data.Position = sid

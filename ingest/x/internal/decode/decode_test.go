@@ -60,7 +60,8 @@ func TestTimes(t *testing.T) {
 	for input, want := range map[string]int64{
 		`"2027-01-02T11:00:00.5+01:00"`: 1798884000500, `1798884000`: 1798884000000, `1798884000.123`: 1798884000123,
 		`1798884000123`: 1798884000123, `"1798884000123"`: 1798884000123,
-		`0`: 0, `-5`: 0, `1e400`: 0, `1798884000123456`: 0, `"NaN"`: 0, `"soon"`: 0, `{}`: 0, `null`: 0,
+		`"Sat Jan 02 11:00:00 +0100 2027"`: 1798884000000, `"Sat Jan 32 10:00:00 +0000 2027"`: 0,
+		`0`: 0, `-5`: 0, `1e400`: 0, `1798884000123456`: 1798884000123, `1798884000123456789`: 0, `"NaN"`: 0, `"soon"`: 0, `{}`: 0, `null`: 0,
 		`"9999-12-31T23:59:59-05:00"`: 0, `"0000-01-01T00:00:00+05:00"`: 0,
 	} {
 		r := decode(`{"id":1,"type":"t","ts":` + input + `}`)
@@ -73,7 +74,7 @@ func TestTimes(t *testing.T) {
 func TestRecordIDsNeverCollide(t *testing.T) {
 	decode, seen := testDecoder(Fields{}, 1<<20), map[string]string{}
 	for _, id := range []string{"a", "a:update", "a:update~", "a:update:1", "a:create", "a:update:create"} {
-		for _, rest := range []string{`"sid":"1"`, `"op":"update","sid":"create"`, `"op":"update","sid":"1:create"`, `"op":"update","sid":"1:update:create"`} {
+		for _, rest := range []string{`"sid":"1"`, `"op":"delete"`, `"op":"update","sid":"delete"`, `"op":"update","sid":"create"`, `"op":"update","sid":"1:create"`, `"op":"update","sid":"1:update:create"`} {
 			input := `{"type":"t","id":"` + id + `",` + rest + `}`
 			record := decode(input).Event.ID
 			if seen[record] != "" {
@@ -120,7 +121,7 @@ func FuzzDecode(f *testing.F) {
 				t.Fatalf("the original is changed in %s", body)
 			}
 		}
-		if r.Class != Rejected && !valid {
+		if r.Class != Rejected && !valid && len(trimSpace([]byte(input))) > 0 {
 			t.Fatal("invalid JSON passed")
 		}
 		if body == nil {

@@ -2,6 +2,7 @@ package decode
 
 import (
 	"bytes"
+	"cmp"
 	"net/url"
 	"strings"
 	"time"
@@ -28,7 +29,7 @@ var booleans = map[jsontext.Kind]*bool{'t': new(true), 'f': new(false)}
 // fill builds the event from the picked values, with all their text in one allocation.
 func (d *Decoder) fill(e *schema.XEvent, original []byte) {
 	values := d.picker.values
-	var ends [fieldCount + 1]int
+	var ends [numFields + 1]int
 	b := d.scratch[:0]
 	for f, v := range values {
 		switch f {
@@ -49,27 +50,41 @@ func (d *Decoder) fill(e *schema.XEvent, original []byte) {
 
 	e.Source = d.opts.Source
 	e.Type = get(fieldType)
-	e.Subject = get(fieldID)
+	if id := get(fieldID); strings.TrimSpace(id) != "" { // CloudEvents readers refuse a blank subject
+		e.Subject = schema.EscapeID(id)
+	}
 	e.Time = parseTime(get(fieldTime))
 	data := &e.Data
 	data.Position = get(fieldSID)
 	data.PostID = get(fieldPostID)
-	data.Text = get(fieldText)
 	data.Keyword = get(fieldKeyword)
 	data.KindFinal = booleans[values[fieldKindFinal].Kind()]
-	data.Target = schema.Account{ID: get(fieldTargetID), Handle: get(fieldTargetHandle)}
-	data.Author = schema.Account{ID: get(fieldAuthorID), Handle: get(fieldAuthorHandle), Name: get(fieldAuthorName)}
+	data.Target = schema.Account{ID: get(fieldTargetID), Handle: bareHandle(get(fieldTargetHandle))}
+	data.Author = schema.Account{ID: get(fieldAuthorID), Handle: bareHandle(get(fieldAuthorHandle)), Name: get(fieldAuthorName)}
 	data.Original = original
+	data.Op = parseOp(get(fieldOp), e.Type)
+	if data.Op == schema.OpDelete {
+		data.PostID = cmp.Or(data.PostID, get(fieldID))
+	} else {
+		data.Text = get(fieldText)
+		data.Media = d.parts.media(values[fieldMedia])
+		data.Refs = d.parts.refs(values[fieldRefs])
+		data.Counts = d.parts.counts(values[fieldCounts])
+	}
 	if data.PostID != "" && data.Author.Handle != "" {
 		data.URL = "https://x.com/" + url.PathEscape(data.Author.Handle) + "/status/" + url.PathEscape(data.PostID)
 	}
-	data.Op = parseOp(get(fieldOp))
 	e.ID = recordID(e)
 }
 
+func bareHandle(handle string) string { return strings.TrimPrefix(handle, "@") }
+
 // parseOp takes an unknown op for an update. As a create, it would be dropped as a repeat.
-func parseOp(op string) schema.Op {
-	if op == "" || strings.EqualFold(op, "create") {
+func parseOp(op, typ string) schema.Op {
+	switch {
+	case strings.EqualFold(op, "delete") || typ == schema.TypeTweetDelete || typ == "x.tweet.deleted":
+		return schema.OpDelete
+	case op == "" || strings.EqualFold(op, "create"):
 		return schema.OpCreate
 	}
 	return schema.OpUpdate
@@ -81,8 +96,10 @@ func recordID(e *schema.XEvent) string {
 	switch {
 	case e.Data.Op == schema.OpCreate:
 		return id + ":create"
+	case e.Data.Op == schema.OpDelete:
+		return id + ":delete"
 	case e.Data.Position != "":
-		return id + ":update:" + e.Data.Position
+		return id + ":update:" + schema.EscapeID(e.Data.Position)
 	default:
 		return id + ":update:" + digest(e.Data.Original)
 	}
@@ -91,8 +108,9 @@ func recordID(e *schema.XEvent) string {
 // fits reports whether the stream can take the event that fill has just built.
 // It measures the record at its longest, so that the answer is the same on a replay.
 func (d *Decoder) fits(e *schema.XEvent) bool {
-	const envelope, escaped = 1024, 16 // a value is escaped, and written up to twice
-	if len(e.Data.Original)+escaped*len(d.scratch)+len(e.Source)+envelope <= d.opts.MaxRecord {
+	const envelope, escaped = 1024, 20 // an id is escaped, and written up to four times
+	picked := len(d.scratch) + len(d.picker.values[fieldMedia]) + len(d.picker.values[fieldRefs])
+	if len(e.Data.Original)+escaped*picked+len(e.Source)+envelope <= d.opts.MaxRecord {
 		return true
 	}
 	longest := *e
@@ -121,9 +139,10 @@ func appendSID(dst []byte, v jsontext.Value) []byte {
 	return dst
 }
 
-// safeType reports whether typ can follow "x." in a subject.
+// safeType reports whether typ can follow "x." in a subject, and cannot pass
+// for a notice in either layout.
 func safeType(typ string) bool {
-	if len(typ) > maxType || strings.HasPrefix(typ, "feedgate.") {
+	if len(typ) > maxType || strings.HasPrefix(typ, "feedgate.") || strings.Contains(typ, ".feedgate.") {
 		return false
 	}
 	previous := '.'

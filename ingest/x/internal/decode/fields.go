@@ -25,6 +25,9 @@ type Fields struct {
 	AuthorName   string `yaml:"author_name"`
 	PostID       string `yaml:"post_id"`
 	Text         string `yaml:"text"`
+	Media        string `yaml:"media"`
+	Refs         string `yaml:"refs"`
+	Counts       string `yaml:"counts"`
 }
 
 // The fields, as indexes into [Fields.paths] and fieldNames.
@@ -43,12 +46,16 @@ const (
 	fieldAuthorName
 	fieldPostID
 	fieldText
-	fieldCount
+	fieldMedia
+	fieldRefs
+	fieldCounts
+	numFields
 )
 
-var fieldNames = [fieldCount]string{
+var fieldNames = [numFields]string{
 	"id", "sid", "op", "type", "time", "kind_final", "keyword",
 	"target_id", "target_handle", "author_id", "author_handle", "author_name", "post_id", "text",
+	"media", "refs", "counts",
 }
 
 func (f Fields) paths() []string {
@@ -67,6 +74,9 @@ func (f Fields) paths() []string {
 		fieldAuthorName:   cmp.Or(f.AuthorName, "data.author.name"),
 		fieldPostID:       cmp.Or(f.PostID, "data.id"),
 		fieldText:         cmp.Or(f.Text, "data.text"),
+		fieldMedia:        cmp.Or(f.Media, "data.media"),
+		fieldRefs:         cmp.Or(f.Refs, "data.refs"),
+		fieldCounts:       cmp.Or(f.Counts, "data.counts"),
 	}
 }
 

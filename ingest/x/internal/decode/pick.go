@@ -12,7 +12,7 @@ import (
 )
 
 var (
-	errNotObject = errors.New("the frame is not a JSON object")
+	errNotObject = errors.New("the value is not a JSON object")
 	errTrailing  = errors.New("more follows the JSON value")
 )
 

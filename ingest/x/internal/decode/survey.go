@@ -11,9 +11,11 @@ type Survey struct {
 	Frames, Events int
 	// ErrorReport is the last error that the feed reported.
 	ErrorReport string
+	// NoCursor is set by the caller for a feed that cannot resume, and so needs no sid.
+	NoCursor bool
 
 	decoder *Decoder
-	found   [fieldCount]bool
+	found   [numFields]bool
 }
 
 // NewSurvey returns a survey of what d makes of frames.
@@ -39,7 +41,12 @@ func (s *Survey) Add(f Frame) {
 }
 
 // MissingRequired lists the fields that every feed needs and that no sample had.
-func (s *Survey) MissingRequired() string { return s.missing(fieldID, fieldSID, fieldType) }
+func (s *Survey) MissingRequired() string {
+	if s.NoCursor {
+		return s.missing(fieldID, fieldType)
+	}
+	return s.missing(fieldID, fieldSID, fieldType)
+}
 
 // MissingUsual lists the fields that most feeds have and that no sample had.
 func (s *Survey) MissingUsual() string {

@@ -38,7 +38,6 @@ type BadFrame struct {
 
 // Bad frames must be rejected, and one that has "$SID" with its position.
 var Bad = []BadFrame{
-	{``, schema.RejectInvalidJSON},
 	{`not json`, schema.RejectInvalidJSON},
 	{`{"sid":17`, schema.RejectInvalidJSON},
 	{`{"sid":"$SID","id":"a","type":`, schema.RejectInvalidJSON},
@@ -61,7 +60,7 @@ var Bad = []BadFrame{
 func init() {
 	for _, typ := range []string{
 		`null`, `{}`, `""`, `"*"`, `"a.>"`, `"a b"`, `"a\r\nb"`, `"a\u0000"`, `"a\u00a0b"`, `"\ud800"`, `".a"`, `"a."`, `"a..b"`,
-		`"feedgate.gap"`, `"` + strings.Repeat("t", 5000) + `"`,
+		`"feedgate.gap"`, `"main._.feedgate.gap"`, `"` + strings.Repeat("t", 5000) + `"`,
 	} {
 		Bad = append(Bad, BadFrame{`{"sid":"$SID","id":"a","type":` + typ + `}`, schema.RejectUnsafeType})
 	}
