@@ -1,5 +1,6 @@
-// This durable consumer prints a line for each record of one stream. Stop it
-// or kill it: the next run with the same name carries on where it left off.
+// This durable consumer prints a line for each record of one stream, and with
+// --index keeps an index of its posts. Stop it or kill it: the next run with the
+// same name carries on where it left off.
 package main
 
 import (
@@ -24,15 +25,21 @@ func main() {
 	stream := flag.String("stream", "X", "X or DISCOURSE")
 	name := flag.String("name", "example-go", "the durable name: one for each service")
 	ackWait := flag.Duration("ack-wait", 30*time.Second, "how long a record may take before it is delivered again")
+	indexDir := flag.String("index", "", "a directory in which to keep a JSON file for each post")
 	flag.Parse()
-	if err := run(*stream, *name, *ackWait); err != nil {
+	if err := run(*stream, *name, *indexDir, *ackWait); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(stream, name string, ackWait time.Duration) error {
+func run(stream, name, indexDir string, ackWait time.Duration) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
+	if indexDir != "" {
+		if err := os.MkdirAll(indexDir, 0o700); err != nil {
+			return err
+		}
+	}
 
 	nc, err := nats.Connect(cmp.Or(os.Getenv("NATS_URL"), nats.DefaultURL),
 		nats.UserInfo(os.Getenv("NATS_USER"), os.Getenv("NATS_PASSWORD")), nats.Token(os.Getenv("NATS_TOKEN")),
@@ -72,7 +79,7 @@ func run(stream, name string, ackWait time.Duration) error {
 		}
 		if record, err := schema.Decode(msg.Data()); err != nil {
 			log.Print("skipping a message: ", err) // a second delivery would not mend it
-		} else if err := handle(record); err != nil {
+		} else if err := handle(record, indexDir); err != nil {
 			return err // not acknowledged, so it comes again
 		}
 		if err := msg.Ack(); err != nil {
@@ -82,7 +89,12 @@ func run(stream, name string, ackWait time.Duration) error {
 }
 
 // handle is where a service does its work. It may see a record twice.
-func handle(record schema.Record) error {
+func handle(record schema.Record, indexDir string) error {
+	if indexDir != "" {
+		if err := (index{dir: indexDir}).apply(record); err != nil {
+			return fmt.Errorf("updating the index: %w", err)
+		}
+	}
 	var summary string
 	switch r := record.(type) {
 	case *schema.Post:

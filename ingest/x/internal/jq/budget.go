@@ -19,7 +19,7 @@ const (
 const (
 	// stepsPerCheck applies until the first sample. After it every step is
 	// checked, because a program can double its memory in a few.
-	stepsPerCheck = 16
+	stepsPerCheck = 32
 	// sampleInterval keeps ordinary runs, which take microseconds, from measuring the heap at all.
 	sampleInterval = time.Millisecond
 	// maxCharge is the most time charged between two samples, so that a
