@@ -3,6 +3,7 @@ package x
 import (
 	"context"
 
+	"github.com/feedgate/feedgate/ingest/x/internal/resume"
 	"github.com/feedgate/feedgate/ingest/x/internal/transport"
 )
 
@@ -10,7 +11,7 @@ import (
 // ends or either side fails. Credentials are hidden, and a frame over 16 MiB
 // is cut short.
 func (s *Source) Capture(ctx context.Context, emit func(frame []byte) error) error {
-	conn, err := s.dial(ctx, nil)
+	conn, err := s.dial(ctx, resume.Dial{})
 	if err != nil {
 		return err
 	}

@@ -9,6 +9,7 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/x/internal/decode"
+	"github.com/feedgate/feedgate/ingest/x/internal/resume"
 	"github.com/feedgate/feedgate/ingest/x/internal/transport"
 )
 
@@ -24,7 +25,7 @@ var errEnough = errors.New("enough frames")
 func (s *Source) Diagnose(ctx context.Context) []ingest.Finding {
 	ctx, cancel := context.WithTimeout(ctx, diagnoseTimeout)
 	defer cancel()
-	conn, err := s.dial(ctx, nil)
+	conn, err := s.dial(ctx, resume.Dial{})
 	if err != nil {
 		return []ingest.Finding{dialFinding(err)}
 	}
@@ -52,6 +53,7 @@ func (s *Source) checkFields(ctx context.Context, conn *transport.Conn) ingest.F
 	ctx, cancel := context.WithTimeout(ctx, sampleTime)
 	defer cancel()
 	survey := decode.NewSurvey(s.newDecoder(transport.MaxFrame))
+	survey.NoCursor = s.resume.NoCursor
 	err := conn.Each(ctx, func(f transport.Frame) error {
 		survey.Add(decodable(f))
 		if survey.Frames >= sampleFrames {
@@ -73,7 +75,7 @@ func (s *Source) checkFields(ctx context.Context, conn *transport.Conn) ingest.F
 		f.Hint = "check the token and the plan with the provider"
 	case survey.Frames == 0 && err != nil:
 		f.Detail = err.Error()
-		f.Hint = "a key may have one socket: stop the gateway and try again"
+		f.Hint = "check the token; a key may also have only one socket, so stop the gateway and try again"
 	case survey.Frames == 0:
 		f.Detail = fmt.Sprintf("no event came in %s, so the map is untried", sampleTime)
 		f.Hint = "when the feed is busier, " + f.Hint

@@ -7,52 +7,53 @@ import (
 	"github.com/feedgate/feedgate/schema"
 )
 
-const (
-	// A batch stops growing at either of these.
-	maxAppendRecords = 2000
-	maxAppendBytes   = 2 << 20
-	// A batch of up to smallAppend bytes is not worth a goroutine, or its delay.
-	smallAppend = 8 << 10
-)
+// An append of up to inlineAppend bytes is not worth a goroutine, or its delay.
+const inlineAppend = 8 << 10
 
 // An outbox is the group commit: it appends one batch while the next is being
 // filled, so that neither the broker nor the decoder waits for the other.
 type outbox struct {
-	log               ingest.Log
-	filling, inFlight recordBatch
+	log ingest.Log
+	// filling and inFlight are nil while they would be empty.
+	filling, inFlight *batch
+	smallBatches      batchPool
 	// result receives the outcome of the batch in flight. It is nil if there is none.
 	result <-chan error
 	// err is the log's first failure. After it, records are thrown away.
 	err error
 }
 
-type recordBatch struct {
-	records []ingest.Record
-	// bodies is the memory behind the events' records.
-	bodies []byte
-	size   int
-}
-
 func (o *outbox) add(r ingest.Record) {
-	o.filling.records = append(o.filling.records, r)
-	o.filling.size += len(r.Body)
-	switch {
-	case r.Attachment != nil: // it points into the frame, which is about to be reused
+	o.batchToFill().add(r)
+	if r.Attachment != nil { // it points into the frame, which is about to be reused
 		o.flush()
-	case len(o.filling.records) == maxAppendRecords || o.filling.size >= maxAppendBytes:
-		o.wait()
-		o.send()
 	}
+	o.sendIfFull()
 }
 
 func (o *outbox) addEvent(e *schema.XEvent) {
-	b := &o.filling
-	if b.bodies == nil { // if it grew in steps, the records would keep each step alive
-		b.bodies = make([]byte, 0, maxAppendBytes+maxAppendBytes/16)
+	o.batchToFill().addEvent(e)
+	o.sendIfFull()
+}
+
+func (o *outbox) batchToFill() *batch {
+	if o.filling == nil {
+		o.filling = largeBatches.take()
 	}
-	start := len(b.bodies)
-	b.bodies = e.AppendJSON(b.bodies)
-	o.add(ingest.Record{Type: e.Type, ID: e.ID, Body: b.bodies[start:], Time: e.Time})
+	if o.filling == nil {
+		o.filling = o.smallBatches.take()
+	}
+	if o.filling == nil {
+		o.filling = newBatch(smallBatchShare)
+	}
+	return o.filling
+}
+
+func (o *outbox) sendIfFull() {
+	if o.filling != nil && o.filling.full() {
+		o.wait()
+		o.send()
+	}
 }
 
 // save stores all that was added, and then the checkpoint.
@@ -65,15 +66,16 @@ func (o *outbox) save(c ingest.Checkpoint) {
 
 // send starts to append all that is waiting, unless a batch is in flight.
 func (o *outbox) send() {
-	if o.result != nil || len(o.filling.records) == 0 {
+	if o.result != nil || o.filling == nil {
 		return
 	}
-	o.filling, o.inFlight = o.inFlight, o.filling
+	o.inFlight = o.filling
+	o.filling = nil
 	records := o.inFlight.records
 	switch {
 	case o.err != nil:
 		o.finish(o.err)
-	case o.inFlight.size <= smallAppend:
+	case o.inFlight.size <= inlineAppend:
 		o.finish(o.log.Append(records, nil))
 	default:
 		o.result = o.appendInBackground(records)
@@ -96,8 +98,12 @@ func (o *outbox) appendInBackground(records []ingest.Record) <-chan error {
 
 // finish takes the outcome of the batch in flight.
 func (o *outbox) finish(err error) {
-	clear(o.inFlight.records)
-	o.inFlight = recordBatch{records: o.inFlight.records[:0], bodies: o.inFlight.bodies[:0]}
+	if o.inFlight.large() {
+		largeBatches.put(o.inFlight)
+	} else {
+		o.smallBatches.put(o.inFlight)
+	}
+	o.inFlight = nil
 	o.result = nil
 	o.err = err
 }

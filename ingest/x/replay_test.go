@@ -89,6 +89,7 @@ func TestNewestFirst(t *testing.T) {
 			r.publish(3)
 			r.outage(limit - 1)
 			r.publish(1)
+			r.pass(time.Second)
 			r.wantAll()
 		})
 		scenario(t, fmt.Sprint("over limit ", limit), opts, func(r *rig) {
@@ -128,6 +129,7 @@ func TestReplayFullOfRepeats(t *testing.T) {
 		}
 		r.outage(5)
 		r.publish(1)
+		r.pass(time.Second)
 		r.wantStored(r.expected(0, 3), gap(schema.GapReplayLimit), r.expected(18, 19))
 	})
 }

@@ -2,6 +2,7 @@ package x
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -50,9 +51,14 @@ type rig struct {
 
 // scenario runs test in a bubble, with the source connected.
 func scenario(t *testing.T, name string, opts xtest.Options, test func(*rig)) {
+	configured(t, name, opts, Config{}, test)
+}
+
+// configured is a scenario with more config keys.
+func configured(t *testing.T, name string, opts xtest.Options, c Config, test func(*rig)) {
 	t.Run(name, func(t *testing.T) {
 		synctest.Test(t, func(t *testing.T) {
-			r := newRig(t, opts, Config{})
+			r := newRig(t, opts, c)
 			r.start()
 			test(r)
 		})
@@ -70,7 +76,10 @@ func newRig(t tester, opts xtest.Options, c Config) *rig {
 		r.feed.Drop()
 		time.Sleep(time.Second)
 	})
-	c.Name, c.URL, c.ReplayLimit, c.Retention = origin.Name, "ws://feed.test/v1/stream", opts.ReplayLimit, opts.Retention
+	c.Name = origin.Name
+	c.URL = cmp.Or(c.URL, "ws://feed.test/v1/stream")
+	c.ReplayLimit = opts.ReplayLimit
+	c.Retention = opts.Retention
 	if c.Token == "" {
 		c.Token, c.TokenHeader, c.TokenQuery = opts.Token, opts.TokenHeader, opts.TokenQuery
 	}

@@ -1,21 +1,17 @@
 package x
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
-	"net/url"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/x/internal/decode"
 	"github.com/feedgate/feedgate/ingest/x/internal/resume"
 	"github.com/feedgate/feedgate/ingest/x/internal/transport"
-	"github.com/feedgate/feedgate/internal/retry"
 )
-
-// quietSave is how often a quiet feed saves that it is still in contact.
-const quietSave = 10 * time.Minute
 
 // errRedial ends a connection that the machine wants replaced. It is no failure.
 var errRedial = errors.New("dial again")
@@ -35,6 +31,8 @@ type run struct {
 	saves <-chan time.Time
 	// timer is the one that the machine asked for, or nil.
 	timer <-chan time.Time
+	// tasks takes work from other goroutines that must run on the loop's own.
+	tasks chan func()
 }
 
 func newRun(s *Source, log ingest.Log, memory *resume.Memory) *run {
@@ -46,7 +44,8 @@ func newRun(s *Source, log ingest.Log, memory *resume.Memory) *run {
 		memory:  memory,
 		machine: resume.New(s.resume, memory),
 		outbox:  outbox{log: log},
-		health:  newHealth(s.monitor),
+		tasks:   make(chan func()),
+		health:  newHealth(s.monitor, !s.resume.NoCursor),
 		saves:   time.Tick(s.resume.Interval(ingest.SaveInterval)),
 	}
 }
@@ -56,18 +55,34 @@ func (r *run) loop(ctx context.Context) error {
 	for {
 		end := r.connect(ctx)
 		failure := failureOf(end)
-		wait := r.machine.Disconnected(time.Now(), failure)
-		if errors.Is(end, errRedial) && r.outbox.err == nil && ctx.Err() == nil {
-			continue
+		outcome := r.machine.Disconnected(time.Now(), failure)
+		failed := !errors.Is(end, errRedial)
+		if failed || ctx.Err() != nil {
+			r.saveIfChanged(time.Nanosecond)
 		}
-		r.saveIfChanged(time.Nanosecond)
 		if r.outbox.err != nil || ctx.Err() != nil {
 			return r.outbox.err
 		}
-		r.monitor.Down(end)
-		r.monitor.RateLimited(failure.RetryAfter)
-		if retry.Sleep(ctx, wait) != nil {
-			return nil
+		if failed {
+			r.health.disconnected(end, outcome.KeyRefused)
+			r.monitor.RateLimited(failure.RetryAfter)
+		}
+		r.pause(ctx, outcome.Wait)
+	}
+}
+
+// pause waits for the next dial.
+func (r *run) pause(ctx context.Context, wait time.Duration) {
+	over := time.After(wait)
+	for r.outbox.err == nil {
+		select {
+		case task := <-r.tasks:
+			task()
+			r.outbox.flush()
+		case <-over:
+			return
+		case <-ctx.Done():
+			return
 		}
 	}
 }
@@ -76,17 +91,18 @@ func failureOf(err error) resume.Failure {
 	if refusal, ok := errors.AsType[*transport.Refusal](err); ok {
 		return resume.Failure{Status: refusal.Status, RetryAfter: refusal.RetryAfter}
 	}
+	if closed, ok := errors.AsType[*transport.Closed](err); ok {
+		return resume.Failure{CloseCode: closed.Code}
+	}
 	return resume.Failure{}
 }
 
 // connect dials, stores what the connection brings, and returns why it ended.
 func (r *run) connect(ctx context.Context) error {
-	query := url.Values{}
-	cursor := r.machine.Plan(time.Now())
-	if cursor != "" {
-		query.Set(cursorParam, cursor)
+	if err := cmp.Or(r.outbox.err, ctx.Err()); err != nil { // either may have ended the pause
+		return err
 	}
-	conn, err := r.source.dial(ctx, query)
+	conn, err := r.source.dial(ctx, r.machine.Plan(time.Now()))
 	if err != nil {
 		return err
 	}
@@ -94,9 +110,9 @@ func (r *run) connect(ctx context.Context) error {
 	defer r.outbox.flush() // the next dial may take long
 
 	r.timer = nil
-	r.health.report()
 	end := r.carryOut(r.machine.Connected(conn.Opened, conn.Skew))
 	for end == nil {
+		r.health.setAnswering(r.machine.Answering())
 		r.outbox.send()
 		if r.outbox.err != nil {
 			return r.outbox.err
@@ -109,7 +125,9 @@ func (r *run) connect(ctx context.Context) error {
 		case <-r.timer:
 			end = r.timeout(conn)
 		case <-r.saves:
-			r.saveIfChanged(r.source.resume.Interval(quietSave))
+			r.saveIfChanged(r.quietSave())
+		case task := <-r.tasks:
+			task()
 		case <-ctx.Done():
 			return r.takeFrames(conn) // store what was read before the stop
 		}
@@ -155,7 +173,7 @@ func (r *run) timeout(conn *transport.Conn) error {
 	return r.carryOut(r.machine.Timeout())
 }
 
-// carryOut does what the machine decided. Its only error is errRedial.
+// carryOut does what the machine decided. It returns an error to end the connection.
 func (r *run) carryOut(actions []resume.Action) error {
 	for i := range actions {
 		action := &actions[i]
@@ -176,6 +194,8 @@ func (r *run) carryOut(actions []resume.Action) error {
 			r.timer = time.After(action.Wait)
 		case resume.Redial:
 			return errRedial
+		case resume.Abandon:
+			return action.Problem
 		}
 	}
 	return nil
@@ -194,4 +214,13 @@ func (r *run) saveIfChanged(quiet time.Duration) {
 	if r.memory.Unsaved(quiet) {
 		r.outbox.save(r.memory.Checkpoint())
 	}
+}
+
+// quietSave is how often a quiet feed saves that it is still in contact. After a
+// crash, the outage is taken to have begun at the last save.
+func (r *run) quietSave() time.Duration {
+	if backfill := r.source.resume.MaxBackfill; backfill > 0 {
+		return backfill / 5
+	}
+	return r.source.resume.Interval(10 * time.Minute)
 }

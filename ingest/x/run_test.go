@@ -147,8 +147,8 @@ func TestHealth(t *testing.T) {
 		})
 	}
 	scenario(t, "an event ends the alarm", xtest.Options{}, func(r *rig) {
-		for range 3 {
-			r.feed.Send([]byte(`{"event_id":"e","cursor":"1","kind":"tweet.create"}`))
+		for i := range 3 {
+			r.feed.Send(fmt.Appendf(nil, `{"event_id":"e%d","cursor":"1","kind":"tweet.create"}`, i))
 		}
 		r.pass(time.Second)
 		r.wantPhase(status.Failing)
@@ -182,7 +182,7 @@ func TestBackPressure(t *testing.T) {
 		return largest
 	}
 	// With no times, ten idle seconds would end the replay, and the rest would be lost.
-	scenario(t, "blocked is not idle", xtest.Options{NoTimes: true, FrameSize: 200}, func(r *rig) {
+	configured(t, "blocked is not idle", xtest.Options{NoTimes: true, FrameSize: 200}, Config{StallTimeout: 3 * time.Hour}, func(r *rig) {
 		largest := slow(r, func(int) time.Duration { return 5 * time.Minute })
 		r.outage(12_000)
 		r.pass(2 * time.Hour)

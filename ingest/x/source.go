@@ -1,5 +1,5 @@
-// Package x reads an X monitoring feed: a stream of JSON frames that can be
-// replayed from a cursor, up to a limit.
+// Package x reads an X monitoring feed: a stream of JSON frames, over a WebSocket
+// or HTTP, that may be replayable from a cursor.
 //
 // The loop in run.go joins three packages. internal/transport gets frames off the
 // network, internal/decode turns them into events, and internal/resume decides
@@ -9,9 +9,11 @@ package x
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net"
 	"net/url"
+	"strconv"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
@@ -30,7 +32,10 @@ type Source struct {
 	monitor  *ingest.Monitor
 	dialer   *transport.Dialer
 	scrubber *decode.Scrubber
+	program  *decode.Program
 	resume   resume.Options
+	// backfillParam is the query parameter that asks for a backfill, if the provider has one.
+	backfillParam string
 }
 
 // New checks the config. It dials nothing.
@@ -38,28 +43,51 @@ func New(c Config, m *ingest.Monitor) (*Source, error) {
 	if err := c.Validate(); err != nil {
 		return nil, err
 	}
-	c = c.withDefaults()
+	c, provider, err := c.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	program, err := c.program()
+	if err != nil {
+		return nil, err
+	}
 	tlsConfig, err := ingest.TLSConfig(c.CA)
 	if err != nil {
 		return nil, err
 	}
 	s := &Source{
-		DialContext: new(net.Dialer).DialContext,
-		config:      c,
-		monitor:     m,
-		scrubber:    decode.NewScrubber(c.credentials()...),
-		resume:      resume.Options{ReplayLimit: c.ReplayLimit, Retention: c.Retention},
+		DialContext:   new(net.Dialer).DialContext,
+		config:        c,
+		monitor:       m,
+		scrubber:      decode.NewScrubber(c.credentials()...),
+		program:       program,
+		backfillParam: provider.Backfill.Param,
+		resume: resume.Options{
+			ReplayLimit:  c.ReplayLimit,
+			Retention:    c.Retention,
+			NoCursor:     c.CursorParam == NoCursor,
+			MaxBackfill:  provider.Backfill.Max,
+			StallTimeout: c.StallTimeout,
+			MinRedial:    c.MinRedial,
+			Backoff:      provider.Backoff,
+			RefusalCodes: provider.RefusalCodes,
+		},
 	}
 	s.dialer, err = transport.NewDialer(transport.Options{
-		URL:          c.URL,
-		Token:        c.Token,
-		TokenHeader:  c.TokenHeader,
-		TokenQuery:   c.TokenQuery,
-		UserAgent:    c.UserAgent,
-		TLS:          tlsConfig,
-		IdleTimeout:  c.IdleTimeout,
-		PingInterval: min(c.IdleTimeout/3, s.resume.Interval(5*time.Second)),
-		Secrets:      c.Secrets(),
+		URL:               c.URL,
+		Token:             c.Token,
+		TokenHeader:       c.TokenHeader,
+		TokenQuery:        c.TokenQuery,
+		UserAgent:         c.UserAgent,
+		Query:             provider.Query,
+		Subprotocols:      provider.Subprotocols,
+		OnConnect:         c.OnConnect,
+		Heartbeat:         c.Heartbeat.Send,
+		HeartbeatInterval: c.Heartbeat.Every,
+		TLS:               tlsConfig,
+		IdleTimeout:       c.IdleTimeout,
+		PingInterval:      min(c.IdleTimeout/3, c.StallTimeout/4, s.resume.Interval(5*time.Second)),
+		Secrets:           c.Secrets(),
 		DialContext: func(ctx context.Context, network, addr string) (net.Conn, error) {
 			return s.DialContext(ctx, network, addr)
 		},
@@ -83,6 +111,9 @@ func (s *Source) Run(ctx context.Context, log ingest.Log) error {
 // Seek resumes after the event whose sid is position. Events that the source
 // still remembers are not stored again.
 func (s *Source) Seek(log ingest.Log, position string) error {
+	if s.resume.NoCursor {
+		return errors.New("this feed cannot replay (its cursor_param is none), so it has no position to move")
+	}
 	if position == "" || len(position) > decode.MaxSID {
 		return fmt.Errorf("move to a position of %d bytes: give an event's sid, as in a record's data.position", len(position))
 	}
@@ -94,14 +125,21 @@ func (s *Source) Seek(log ingest.Log, position string) error {
 	return log.Save(memory.Checkpoint())
 }
 
-func (s *Source) dial(ctx context.Context, query url.Values) (*transport.Conn, error) {
+func (s *Source) dial(ctx context.Context, from resume.Dial) (*transport.Conn, error) {
+	query := url.Values{}
+	if from.Cursor != "" {
+		query.Set(s.config.CursorParam, from.Cursor)
+	}
+	if from.Backfill > 0 {
+		query.Set(s.backfillParam, strconv.Itoa(int(from.Backfill.Minutes())))
+	}
 	s.monitor.Request()
 	return s.dialer.Dial(ctx, query)
 }
 
 func (s *Source) newDecoder(maxRecord int) *decode.Decoder {
 	return decode.New(decode.Options{
-		Source: s.monitor.Origin.String(), Fields: s.config.Fields, MaxRecord: maxRecord, Scrubber: s.scrubber,
+		Source: s.monitor.Origin.String(), Program: s.program, Fields: s.config.Fields, MaxRecord: maxRecord, Scrubber: s.scrubber,
 	})
 }
 

@@ -18,4 +18,9 @@
 // The end of a replay is checked by counting. Once a connection has brought as
 // many frames as the limit, the next could follow a silent jump to live. So the
 // machine dials again, unless it has proof that the replay was already over.
+//
+// # Where to look
+//
+// machine.go plans each dial, and connection.go sorts one connection's frames.
+// memory.go is what survives a crash. The other files each hold one judgement.
 package resume

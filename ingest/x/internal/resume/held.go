@@ -3,6 +3,8 @@ package resume
 import (
 	"slices"
 	"time"
+
+	"github.com/feedgate/feedgate/ingest/x/internal/decode"
 )
 
 // Unknown frames wait this long, and up to this many, for the overlap frame. In
@@ -53,4 +55,27 @@ func (h *heldItems) followOverlap(overlapTime time.Time, previousSID string) boo
 		return true
 	}
 	return !overlapTime.IsZero() && h.firstNew.item.Event.Time.After(overlapTime)
+}
+
+// mayPrecede reports whether the held items could be the start of a long run of
+// repeats from before the position. newestEvent is the latest event time read so
+// far. A long run is repeats unless its times say otherwise; a short one only if
+// they say so.
+func (h *heldItems) mayPrecede(newestEvent time.Time) bool {
+	for _, a := range slices.Backward(h.arrivals) {
+		if happened := a.item.Event.Time; !happened.IsZero() {
+			return happened.Before(newestEvent) || h.overflows() && happened.Equal(newestEvent)
+		}
+	}
+	return h.overflows()
+}
+
+// An arrival is one item of a frame.
+type arrival struct {
+	item *decode.Item
+	// key is the item's frameKey.
+	key         uint64
+	startsFrame bool
+	received    time.Time
+	idle        time.Duration
 }

@@ -44,7 +44,7 @@ func (d *driver) play(input string) string {
 	d.now = d.now.Add(time.Millisecond)
 	switch verb {
 	case "dial":
-		return m.Plan(d.now)
+		return m.Plan(d.now).Cursor
 	case "open":
 		return describe(m.Connected(d.now, 0))
 	case "old", "new":
@@ -106,7 +106,7 @@ func describe(actions []Action) string {
 		case Announce:
 			words = append(words, fmt.Sprintf("%s %s..%s", a.Gap.Reason, a.Gap.After, a.Gap.Before))
 		default:
-			words = append(words, map[ActionKind]string{Ignore: "ignore", Save: "save", SetTimer: "timer", Redial: "redial"}[a.Kind])
+			words = append(words, map[ActionKind]string{Ignore: "ignore", Save: "save", SetTimer: "timer", Redial: "redial", Abandon: "abandon"}[a.Kind])
 		}
 	}
 	return strings.Join(words, ", ")
@@ -162,7 +162,9 @@ var transitions = map[string][]step{
 		{"old 2", "drop 0, drop 1, drop 2, redial", Replaying},
 		{"close", "", Disconnected},
 		{"dial", "2", Disconnected},
-		{"open", "", Replaying},
+		{"open", "", AwaitingOverlap},
+		{"old 3", "timer", AwaitingOverlap},
+		{"timeout", "store 3", Replaying},
 	},
 	"an overlap frame that comes late hides no gap": {
 		{"dial", "1", Disconnected},
@@ -178,7 +180,7 @@ var transitions = map[string][]step{
 	},
 	"an outage longer than the retention is a gap": {
 		{"idle 25h", "", Disconnected},
-		{"dial", "2", Disconnected},
+		{"dial", "1", Disconnected},
 		{"open", "timer", AwaitingOverlap},
 		{"timeout", "expired 2..", Replaying},
 	},
@@ -208,14 +210,15 @@ var transitions = map[string][]step{
 		{"dial", "2", Disconnected},
 		{"refuse 410", "", Disconnected},
 		{"dial", "", Disconnected},
-		{"open", "cursor_refused 2..", Live},
+		{"open", "timer", Probing},
+		{"new 9", "cursor_refused 2.., store 9", Live},
 	},
 }
 
 func TestTransitions(t *testing.T) {
 	for name, steps := range transitions {
 		t.Run(name, func(t *testing.T) {
-			opts := Options{ReplayLimit: 3, Retention: 24 * time.Hour}
+			opts := Options{ReplayLimit: 3, Retention: 24 * time.Hour, StallTimeout: 10 * time.Minute}
 			d := driver{machine: New(opts, NewMemory(opts)), now: testStart}
 			d.check(t, firstConnection)
 			d.check(t, steps)

@@ -34,6 +34,11 @@ type progress struct {
 	// ReadThrough is the time up to which the feed has been read. It is zero
 	// until the first handshake, and it moves on while a connected feed is quiet.
 	ReadThrough time.Time `json:"synced,omitzero"`
+	// Unusable is true from a rejected frame with no sid until the position moves.
+	// The feed may be sending events that are not understood, so it is not quiet.
+	Unusable bool `json:"unusable,omitzero"`
+	// NewestEvent is the latest time of an event at or before the position, by the provider's clock.
+	NewestEvent time.Time `json:"newest_event,omitzero"`
 	// InGap is true from a gap record to the next event, as one record covers all of that time.
 	InGap bool `json:"in_gap,omitzero"`
 	// SeekPending is true from a seek until the source has caught up. Until then,
@@ -49,6 +54,8 @@ type place struct {
 	SID string `json:"sid"`
 	// Logged is about when the frame entered the log, which tells when it expires.
 	Logged time.Time `json:"logged"`
+	// Key is the frameKey of the event there. It is zero for a rejected frame, and after a seek.
+	Key uint64 `json:"key,omitzero,string"`
 }
 
 // NewMemory returns the memory of a source that has never run.
@@ -89,14 +96,20 @@ func (m *Memory) Apply(body []byte) error {
 	if err != nil {
 		return err
 	}
+	var e schema.XEvent
+	e.ID = r.ID
+	e.Data.Position = r.Position
 	key := frameKey(r.ID, r.Position)
 	switch r.Type {
 	case schema.KindX.GapType():
 		m.noteGap(r.Gap)
 	case schema.KindX.RejectedType():
-		m.advance(key, "", r.Position, time.Time{}, r.Time)
+		m.advance(key, &e, r.Time)
 	default:
-		m.advance(key, r.Subject, r.Position, r.Time, r.ReceivedAt)
+		e.Subject = r.Subject
+		e.Time = r.Time
+		e.Data.Op = r.Op
+		m.advance(key, &e, r.ReceivedAt)
 	}
 	if m.ReadThrough.IsZero() { // the checkpoint was lost, but the source had started
 		m.ReadThrough = r.Time
@@ -126,66 +139,109 @@ func (m *Memory) Seek(sid string, now time.Time) {
 	m.progress = progress{Version: formatVersion, Last: place{SID: sid, Logged: now}, ReadThrough: now, SeekPending: true}
 }
 
-// stillInLog reports whether the provider surely has the frame at p. The margin
-// is for clocks that differ, as an expired overlap frame would look like a gap.
+// stillInLog reports whether the provider surely has the frame at p.
 func (m *Memory) stillInLog(p place, now time.Time) bool {
-	return p.SID != "" && now.Sub(p.Logged) < m.opts.Retention-m.opts.Retention/20
+	return p.SID != "" && now.Sub(p.Logged) < m.opts.Retention-m.opts.clockMargin()
+}
+
+// mayHaveExpired reports whether unread frames may have left the provider's log.
+func (m *Memory) mayHaveExpired(now time.Time) bool { return now.Sub(m.ReadThrough) > m.opts.Retention }
+
+// contradicts reports whether a frame puts another event at the position than
+// the one that was read there. The provider has then renumbered its log.
+func (m *Memory) contradicts(items []decode.Item) bool {
+	otherEvent := false
+	for i := range items {
+		item := &items[i]
+		if item.Class != decode.Event || item.SID() != m.Last.SID {
+			continue
+		}
+		if frameKey(item.Event.ID, item.SID()) == m.Last.Key {
+			return false
+		}
+		otherEvent = true
+	}
+	return otherEvent && m.Last.Key != 0
 }
 
 // beforePosition reports whether a frame is known to lie at or before the position.
 func (m *Memory) beforePosition(key uint64) bool { return !m.SeekPending && m.recent.has(key) }
 
-// superseded reports whether e is a create that follows a record of the same event.
-func (m *Memory) superseded(e *schema.XEvent) bool {
-	return e.Data.Op == schema.OpCreate && m.recent.has(subjectKey(e.Subject))
-}
-
-// has reports whether the stream has a frame's record, or one that supersedes it.
-func (m *Memory) has(key uint64, e *schema.XEvent) bool { return m.recent.has(key) || m.superseded(e) }
-
-// alreadyStored is has, for a frame that beforePosition has let through. It saves a lookup.
-func (m *Memory) alreadyStored(key uint64, e *schema.XEvent) bool {
-	return m.SeekPending && m.recent.has(key) || m.superseded(e)
+// redundant reports whether the stream has e's record from another position, or
+// a record that supersedes it. Any record of an event supersedes its create.
+func (m *Memory) redundant(e *schema.XEvent) bool {
+	if e.Data.Op == schema.OpCreate {
+		return m.recent.has(subjectKey(e.Subject))
+	}
+	return e.Subject != "" && m.recent.has(recordKey(e.ID))
 }
 
 // isFirst reports whether e, which is about to be stored, is its event's first record.
 func (m *Memory) isFirst(e *schema.XEvent) bool {
-	return e.Data.Op == schema.OpCreate || !m.recent.has(subjectKey(e.Subject))
+	return e.Data.Op == schema.OpCreate || e.Data.Op == schema.OpUpdate && !m.recent.has(subjectKey(e.Subject))
 }
 
-// passOver remembers a frame from before the position, in case it comes again.
-func (m *Memory) passOver(key uint64) {
-	if !m.SeekPending && !m.recent.has(key) {
-		m.recent.add(key)
+// Admit takes an event that did not come from a connection, such as rejected
+// input that was converted again. If the event is new, Admit remembers it and
+// sets Data.First. It clears Data.Position, so that the event's record cannot
+// move the position in a recovery.
+func (m *Memory) Admit(e *schema.XEvent) (isNew bool) {
+	if m.recent.has(frameKey(e.ID, e.Data.Position)) || m.redundant(e) {
+		return false
 	}
+	e.Data.First = m.isFirst(e)
+	e.Data.Position = ""
+	m.remember(recordKey(e.ID), e)
+	return true
 }
 
-// advance remembers a frame and moves the position to it. A rejection has no
-// subject, and happened may be zero.
-func (m *Memory) advance(key uint64, subject, sid string, happened, received time.Time) {
+func (m *Memory) remember(key uint64, e *schema.XEvent) {
 	m.changed = true
 	m.recent.add(key)
-	if subject != "" {
-		m.recent.add(subjectKey(subject))
+	if e.Subject != "" {
+		m.recent.add(subjectKey(e.Subject))
 	}
-	if sid == "" {
-		if m.Last.SID == "" && subject != "" { // on a feed with no sids, any event ends a gap
+	if e.Data.Op == schema.OpDelete { // it may come again at another position
+		m.recent.add(recordKey(e.ID))
+	}
+}
+
+// advance remembers a frame and moves the position to it. For a rejection, e
+// has only an id and a position.
+func (m *Memory) advance(key uint64, e *schema.XEvent, received time.Time) {
+	m.remember(key, e)
+	isEvent := e.Subject != ""
+	sid := e.Data.Position
+	switch {
+	case m.opts.NoCursor && isEvent:
+		m.InGap = false
+		m.Unusable = false
+		if !e.Time.IsZero() { // the time of arrival says nothing during a backfill
+			m.readThrough(m.loggedAt(e.Time, received))
+		}
+	case sid == "" && isEvent:
+		if m.Last.SID == "" { // on a feed with no sids, any event ends a gap
 			m.InGap = false
 		}
-		return
+	case sid == "" || m.opts.NoCursor:
+		m.Unusable = true
+	case sid != m.Last.SID || m.InGap:
+		next := place{SID: sid, Logged: m.loggedAt(e.Time, received)}
+		if isEvent {
+			next.Key = key
+		}
+		m.moveTo(next, e.Time, received)
 	}
-	if sid == m.Last.SID {
-		return
-	}
+}
 
-	// The log holds nothing far older than its retention, so such a time is not the time of logging.
-	logged := received
-	if age := received.Sub(happened); age > 0 && age/2 < m.opts.Retention {
-		logged = happened
-	}
+func (m *Memory) moveTo(next place, happened, received time.Time) {
 	m.Previous = m.Last
-	m.Last = place{SID: sid, Logged: logged}
-	m.readThrough(logged)
+	m.Last = next
+	m.Unusable = false
+	m.readThrough(next.Logged)
+	if happened.After(m.NewestEvent) {
+		m.NewestEvent = happened
+	}
 	if m.InGap {
 		m.InGap = false
 		m.Previous = place{} // it lies on the other side of the gap
@@ -193,11 +249,25 @@ func (m *Memory) advance(key uint64, subject, sid string, happened, received tim
 		m.readThrough(received.Add(m.opts.Interval(time.Minute) - m.opts.Retention))
 	}
 	if m.Unverified != nil {
-		whole := m.Unverified.count(sid, happened)
+		whole := m.Unverified.count(next.SID, happened)
 		if whole {
 			m.Unverified = nil
 		}
 	}
+}
+
+// loggedAt estimates when a frame entered the provider's log. Its event's time
+// may be far earlier, as for a change to an old post. But the log holds nothing
+// older than its retention, and nothing unread from before ReadThrough.
+func (m *Memory) loggedAt(happened, received time.Time) time.Time {
+	age := received.Sub(happened)
+	switch {
+	case age <= 0 || age > m.opts.Retention+m.opts.clockMargin():
+		return received
+	case happened.Before(m.ReadThrough):
+		return m.ReadThrough
+	}
+	return happened
 }
 
 // noteGap takes a gap that was announced.
@@ -212,6 +282,7 @@ func (m *Memory) noteGap(gap schema.GapData) {
 	}
 	m.InGap = true
 	m.Previous = place{}
+	m.Last.Key = 0 // a second log_reset would be about the same loss
 	if gap.Reason == schema.GapCursorRefused {
 		m.Last = place{}
 	}
@@ -222,6 +293,14 @@ func (m *Memory) caughtUp() {
 	m.SeekPending = false
 	if m.Unverified != nil {
 		m.Unverified = nil
+		m.changed = true
+	}
+}
+
+// rewind takes back the time since ReadThrough was t, as no frame could have come in it.
+func (m *Memory) rewind(t time.Time) {
+	if !t.Equal(m.ReadThrough) {
+		m.ReadThrough = t
 		m.changed = true
 	}
 }

@@ -23,6 +23,9 @@ func frameKey(id, sid string) uint64 {
 	return xxhash.Sum64String(id)*0x9e3779b97f4a7c15 + xxhash.Sum64String(sid)
 }
 
+// recordKey identifies a record id, at whatever position.
+func recordKey(id string) uint64 { return frameKey(id, "") }
+
 // subjectKey identifies an event, whichever of its frames was seen.
 func subjectKey(id string) uint64 { return xxhash.Sum64String(id) }
 

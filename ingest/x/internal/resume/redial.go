@@ -2,16 +2,11 @@ package resume
 
 import (
 	"net/http"
+	"slices"
 	"time"
 
+	"github.com/feedgate/feedgate/ingest/x/internal/profile"
 	"github.com/feedgate/feedgate/internal/retry"
-)
-
-const (
-	// MaxRefusals is how often the cursor is refused before a dial goes without it.
-	MaxRefusals = 3
-	// steadyTime is how long a connection must last for its end to be a new failure.
-	steadyTime = 5 * time.Second
 )
 
 // A Failure says why a dial failed or a connection ended. The zero value is a network error.
@@ -19,60 +14,191 @@ type Failure struct {
 	// Status is the HTTP status that refused the dial.
 	Status     int
 	RetryAfter time.Duration
+	// CloseCode is the code of the provider's WebSocket close frame.
+	CloseCode int
 }
 
-func (f Failure) refusesKey() bool {
-	return f.Status == http.StatusUnauthorized || f.Status == http.StatusForbidden
+// The close codes of RFC 6455 and its registry that matter here.
+const (
+	closeGoingAway       = 1001
+	closePolicyViolation = 1008
+	closeInternalError   = 1011
+	closeServiceRestart  = 1012
+	closeTryAgainLater   = 1013
+	firstPrivateClose    = 4000
+)
+
+// An Outcome says what follows a dial or a connection.
+type Outcome struct {
+	// Wait is the time until the next dial.
+	Wait time.Duration
+	// KeyRefused is true if the provider seems to refuse the credential.
+	KeyRefused bool
 }
 
-func (f Failure) mayBlameCursor() bool {
-	return f.Status == http.StatusBadRequest || f.Status == http.StatusGone
+// redialReason is why the machine ended a sound connection.
+type redialReason int
+
+const (
+	noRedial redialReason = iota
+	// redialAtLimit continues a replay that has used up the limit.
+	redialAtLimit
+	// redialForRoom follows a replay that repeats have used up.
+	redialForRoom
+	// redialAfterSearch fetches the frames that a failed search dropped.
+	redialAfterSearch
+	// redialToCheck replaces a connection that has long been silent.
+	redialToCheck
+	// redialWithCursor gives the cursor another try, after a probe that worked.
+	redialWithCursor
+)
+
+// An attempt is one dial, and what came of it.
+type attempt struct {
+	dial    Dial
+	failure Failure
+	ended   time.Time
+	opened  bool
+	// accepted and reportedError are from the connection's greeting.
+	accepted, reportedError bool
+	// useful is true if the connection moved the position, or lasted.
+	useful bool
+	redial redialReason
 }
 
-// redialPolicy decides how long to wait after a failure, and when to give up the cursor.
+// refusedAfterHandshake reports whether the provider ended a connection on
+// purpose, before it had accepted it.
+func (a attempt) refusedAfterHandshake() bool {
+	if !a.opened || a.accepted {
+		return false
+	}
+	passing := []int{0, closeGoingAway, closeServiceRestart, closeTryAgainLater}
+	return a.reportedError || !slices.Contains(passing, a.failure.CloseCode)
+}
+
+// mayBlameRequest reports whether something in the dial may have been refused.
+// A provider that asks for a wait is only busy.
+func (a attempt) mayBlameRequest() bool {
+	f := a.failure
+	busy := f.Status == http.StatusTooManyRequests || f.RetryAfter > 0
+	return !busy && (f.Status >= 400 || a.refusedAfterHandshake())
+}
+
+// redialPolicy decides how long to wait before the next dial, and what to leave out of it.
 type redialPolicy struct {
+	opts                Options
 	backoff, keyBackoff retry.Backoff
-	// cursorRefusals counts the dials in a row that were refused with a cursor.
-	cursorRefusals int
-	// refusedWithoutCursor is true if a dial with no cursor was refused in the same way.
-	refusedWithoutCursor bool
+	// failures counts those since the last useful connection, for each of the provider's own rules.
+	failures map[*profile.Backoff]int
+	cursor   cursorTrial
+
+	// backfillRefused is true while the account seems not to be allowed a backfill.
+	backfillRefused bool
+	// refusedAfterHandshake is true if the last connection that opened was refused.
+	refusedAfterHandshake bool
+	everAccepted          bool
+	// gainedNothing is true if the last connection was replaced without having been useful.
+	gainedNothing bool
 }
 
-func newRedialPolicy() redialPolicy {
+func newRedialPolicy(opts Options) redialPolicy {
 	return redialPolicy{
+		opts:       opts,
 		backoff:    retry.Backoff{Min: 100 * time.Millisecond, Max: 10 * time.Second},
 		keyBackoff: retry.Backoff{Min: 10 * time.Second, Max: time.Minute},
+		failures:   map[*profile.Backoff]int{},
 	}
 }
 
-func (p *redialPolicy) cursorGivenUp() bool { return p.cursorRefusals >= MaxRefusals }
-
-// cursorDeservesRetry is asked when a dial with no cursor has worked. If the feed
-// was refusing every dial, it may have only just come back.
-func (p *redialPolicy) cursorDeservesRetry() bool { return p.cursorGivenUp() && p.refusedWithoutCursor }
-
-// connected follows a connection. One that was of no use continues the backoff.
-func (p *redialPolicy) connected(useful bool) {
-	p.cursorRefusals = 0
-	p.refusedWithoutCursor = false
-	if useful {
+func (p *redialPolicy) after(a attempt) Outcome {
+	knownRefusal := slices.Contains(p.opts.RefusalCodes, a.failure.CloseCode)
+	if a.opened {
+		p.refusedAfterHandshake = a.redial == noRedial && (knownRefusal || a.refusedAfterHandshake())
+		p.everAccepted = p.everAccepted || a.accepted
+	}
+	if a.useful && !p.refusedAfterHandshake {
 		p.backoff.Reset()
 		p.keyBackoff.Reset()
+		clear(p.failures)
+		p.gainedNothing = false
 	}
+	if a.redial == redialWithCursor {
+		return Outcome{Wait: max(p.cursor.waitAfterProbe(), p.opts.MinRedial)}
+	}
+	p.cursor.after(a)
+	if a.redial != noRedial {
+		return Outcome{Wait: p.waitToReplace(a)}
+	}
+
+	backfillJustRefused := p.noteBackfill(a)
+	if backfillJustRefused || p.cursor.wantsProbeNow() {
+		return Outcome{}
+	}
+	outcome := Outcome{Wait: p.waitAfterFailure(a), KeyRefused: knownRefusal || p.refusesKey(a)}
+	if outcome.KeyRefused {
+		outcome.Wait = max(outcome.Wait, p.keyBackoff.Next())
+	}
+	if a.opened {
+		outcome.Wait = max(outcome.Wait, p.opts.MinRedial)
+	}
+	outcome.Wait = max(outcome.Wait, a.failure.RetryAfter)
+	return outcome
 }
 
-// failed returns the wait before the next dial.
-func (p *redialPolicy) failed(f Failure, sentCursor bool) time.Duration {
+// waitToReplace lets only one redial that gained nothing go at once.
+func (p *redialPolicy) waitToReplace(a attempt) time.Duration {
+	if p.gainedNothing {
+		return p.backoff.Next()
+	}
+	p.gainedNothing = !a.useful
+	return 0
+}
+
+// noteBackfill reports whether the dial was refused, and had asked for a backfill.
+func (p *redialPolicy) noteBackfill(a attempt) (refused bool) {
+	if a.failure.Status != http.StatusBadRequest && a.failure.Status != http.StatusForbidden {
+		return false
+	}
+	// If a dial without it is refused too, the backfill was not to blame.
+	p.backfillRefused = a.dial.Backfill > 0
+	return p.backfillRefused
+}
+
+func (p *redialPolicy) refusesKey(a attempt) bool {
+	f := a.failure
 	switch {
-	case !sentCursor: // so the cursor was not to blame, and is worth keeping
-		p.cursorRefusals = 0
-		p.refusedWithoutCursor = p.refusedWithoutCursor || f.mayBlameCursor()
-	case f.mayBlameCursor():
-		p.cursorRefusals++
+	case f.Status == http.StatusUnauthorized || f.Status == http.StatusForbidden:
+		return true
+	case !a.refusedAfterHandshake():
+		return false
+	case a.dial.Cursor != "" && !p.cursor.refusedWithout: // it may be the cursor
+		return false
+	case f.CloseCode == closePolicyViolation: // also sent while a dead connection holds the key's one slot
+		return !p.everAccepted
 	}
-	wait := p.backoff.Next()
-	if f.refusesKey() {
-		wait = p.keyBackoff.Next()
+	return a.reportedError || f.CloseCode >= firstPrivateClose
+}
+
+// waitAfterFailure follows the provider's rule for this kind of failure, if it has one.
+func (p *redialPolicy) waitAfterFailure(a attempt) time.Duration {
+	rules := &p.opts.Backoff
+	rule := &rules.Network
+	switch {
+	case a.failure.Status == http.StatusTooManyRequests && rules.RateLimit.First > 0:
+		rule = &rules.RateLimit
+	case a.failure.Status != 0:
+		rule = &rules.HTTP
 	}
-	return max(wait, f.RetryAfter)
+	if rule.First == 0 {
+		return p.backoff.Next()
+	}
+	if a.useful { // the rules start with the first dial that fails
+		return 0
+	}
+	p.failures[rule]++
+	failures := p.failures[rule]
+	if rule.Linear {
+		return min(rule.First*time.Duration(failures), rule.Max)
+	}
+	return min(rule.First<<min(failures-1, 20), rule.Max)
 }

@@ -17,7 +17,7 @@ import (
 // hanging up would only bring the same frame again.
 const MaxFrame = 16 << 20
 
-const readBuffer = 128 << 10
+const readBuffer = 64 << 10
 
 // A Frame is one message, or a ping or pong.
 type Frame struct {
@@ -69,7 +69,7 @@ func (d *Dialer) start(p protocol, wire *meter, header http.Header) *Conn {
 		defer close(c.readDone)
 		err := ingest.Contain(func() error { return p.read(c.queue.push) })
 		if e, ok := errors.AsType[net.Error](err); ok && e.Timeout() {
-			err = fmt.Errorf("no data and no pong for %s", d.opts.IdleTimeout)
+			err = fmt.Errorf("no data and no pong for %s (idle_timeout)", d.opts.IdleTimeout)
 		}
 		c.queue.end(fmt.Errorf("read the feed: %w", d.hideSecrets(err)))
 	})

@@ -18,15 +18,23 @@ import (
 	"github.com/feedgate/feedgate/internal/redact"
 )
 
-const handshakeTimeout = 15 * time.Second
+// TokenPlaceholder stands for the token in a subprotocol, or in a frame that is sent.
+const TokenPlaceholder = "{token}"
 
 // Options say how to reach a feed.
 type Options struct {
+	// URL is a WebSocket's, or with http:// or https:// that of a stream of JSON lines.
 	URL string
 	// Token goes in "Authorization: Bearer", unless TokenHeader or TokenQuery names another place.
 	Token, TokenHeader, TokenQuery string
 	UserAgent                      string
-	TLS                            *tls.Config
+	// Query has parameters to add to the URL, unless it has them.
+	Query map[string]string
+	// Subprotocols, OnConnect and Heartbeat are for a WebSocket. In each, "{token}" stands for the token.
+	Subprotocols, OnConnect []string
+	Heartbeat               string
+	HeartbeatInterval       time.Duration
+	TLS                     *tls.Config
 	// IdleTimeout is how long a connection may bring no data and no pong.
 	IdleTimeout  time.Duration
 	PingInterval time.Duration
@@ -55,12 +63,20 @@ func NewDialer(opts Options) (*Dialer, error) {
 		d.url.User = nil
 		d.header.Set("Authorization", "Basic "+BasicAuth(u.User))
 	}
+	missing := url.Values{}
+	for name, value := range opts.Query {
+		if !u.Query().Has(name) {
+			missing.Set(name, value)
+		}
+	}
+	d.url = withQuery(d.url, missing)
+	tokenInSubprotocol := strings.Contains(strings.Join(opts.Subprotocols, " "), TokenPlaceholder)
 	switch {
 	case opts.TokenQuery != "":
 		d.url = withQuery(d.url, url.Values{opts.TokenQuery: {opts.Token}})
 	case opts.TokenHeader != "":
 		d.header.Set(opts.TokenHeader, opts.Token)
-	case opts.Token != "":
+	case opts.Token != "" && !tokenInSubprotocol:
 		d.header.Set("Authorization", "Bearer "+opts.Token)
 	}
 	return d, nil
@@ -73,14 +89,23 @@ func (d *Dialer) Host() string { return d.url.Host }
 // handshake. It follows no redirect, and its errors hold no secret.
 func (d *Dialer) Dial(ctx context.Context, query url.Values) (*Conn, error) {
 	target := withQuery(d.url, query)
-	conn, err := d.dialWebSocket(ctx, target.String())
+	dial := d.dialWebSocket
+	if strings.HasPrefix(target.Scheme, "http") {
+		dial = d.dialLines
+	}
+	conn, err := dial(ctx, target.String())
 	if _, refused := errors.AsType[*Refusal](err); err != nil && !refused {
 		return nil, fmt.Errorf("dial the feed at %s: %w", target.Host, d.hideSecrets(err))
 	}
 	return conn, err
 }
 
+func (d *Dialer) handshakeTimeout() time.Duration { return min(15*time.Second, d.opts.IdleTimeout) }
+
 func (d *Dialer) hideSecrets(err error) error {
+	if closed, ok := errors.AsType[*Closed](err); ok {
+		return &Closed{Code: closed.Code, Reason: d.redactor.Replace(closed.Reason)}
+	}
 	return errors.New(d.redactor.Replace(redact.WithoutURL(err).Error()))
 }
 

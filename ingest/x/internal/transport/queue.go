@@ -5,7 +5,7 @@ import "sync"
 // The queue holds one batch while the one before it is being decoded.
 const (
 	maxBatchFrames = 500
-	maxBatchBytes  = 256 << 10
+	maxBatchBytes  = 128 << 10
 	// A frame above bigFrame is not copied: the reader waits until it is released.
 	bigFrame = 1 << 20
 )

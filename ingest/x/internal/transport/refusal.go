@@ -46,9 +46,19 @@ func (r *Refusal) Hint() string {
 	case r.Status >= 300 && r.Status < 400:
 		return "redirects are not followed, so set url to the final address"
 	}
-	return "check that url is the provider's WebSocket"
+	return "check url: a WebSocket starts with wss://, and a stream of JSON lines with https://"
 }
 
 func (r *Refusal) unauthorized() bool {
 	return r.Status == http.StatusUnauthorized || r.Status == http.StatusForbidden
+}
+
+// Closed is a WebSocket close frame from the provider.
+type Closed struct {
+	Code   int
+	Reason string
+}
+
+func (c *Closed) Error() string {
+	return fmt.Sprintf("it closed the connection with code %d and the reason %q", c.Code, c.Reason)
 }

@@ -2,9 +2,11 @@ package transport
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"net"
 	"net/http"
+	"strings"
 	"time"
 
 	"github.com/gorilla/websocket"
@@ -18,12 +20,17 @@ type webSocket struct {
 }
 
 func (d *Dialer) dialWebSocket(ctx context.Context, target string) (*Conn, error) {
+	var subprotocols []string
+	for _, name := range d.opts.Subprotocols {
+		subprotocols = append(subprotocols, strings.ReplaceAll(name, TokenPlaceholder, d.opts.Token))
+	}
 	var wire *meter
 	stopWatching := func() bool { return true }
 	dialer := websocket.Dialer{
 		Proxy:            http.ProxyFromEnvironment,
 		TLSClientConfig:  d.opts.TLS,
-		HandshakeTimeout: min(handshakeTimeout, d.opts.IdleTimeout),
+		HandshakeTimeout: d.handshakeTimeout(),
+		Subprotocols:     subprotocols,
 		ReadBufferSize:   readBuffer,
 		NetDialContext: func(dialCtx context.Context, network, addr string) (net.Conn, error) {
 			conn, err := d.opts.DialContext(dialCtx, network, addr)
@@ -60,6 +67,10 @@ func (w *webSocket) read(push func(Frame)) error {
 	messages := messageReader{wire: w.wire}
 	for {
 		_, message, err := w.conn.NextReader()
+		// gorilla reports a connection that just broke as an abnormal closure.
+		if closed, ok := errors.AsType[*websocket.CloseError](err); ok && closed.Code != websocket.CloseAbnormalClosure {
+			return &Closed{Code: closed.Code, Reason: closed.Text}
+		}
 		if err != nil {
 			return err
 		}
@@ -71,17 +82,32 @@ func (w *webSocket) read(push func(Frame)) error {
 	}
 }
 
-// write ignores errors: if pings fail, so will the reader, once the pongs stop.
+// write ignores errors: if it fails, so will the reader, once the pongs stop.
 func (w *webSocket) write(ctx context.Context) {
+	for _, frame := range w.opts.OnConnect {
+		w.send(frame)
+	}
+	heartbeats := time.Tick(w.opts.HeartbeatInterval) // nil for an interval of zero
 	pings := time.Tick(w.opts.PingInterval)
 	for {
 		select {
 		case <-pings:
 			_ = w.conn.WriteControl(websocket.PingMessage, nil, time.Now().Add(w.opts.IdleTimeout))
+		case <-heartbeats:
+			w.send(w.opts.Heartbeat)
 		case <-ctx.Done():
 			return
 		}
 	}
+}
+
+func (w *webSocket) send(frame string) {
+	token := w.opts.Token
+	if json.Valid([]byte(frame)) { // so the placeholder is inside a JSON string
+		token = strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(token)
+	}
+	_ = w.conn.SetWriteDeadline(time.Now().Add(w.opts.IdleTimeout))
+	_ = w.conn.WriteMessage(websocket.TextMessage, []byte(strings.ReplaceAll(frame, TokenPlaceholder, token)))
 }
 
 func (w *webSocket) goodbye(deadline time.Time) bool {

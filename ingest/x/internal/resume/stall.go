@@ -1,0 +1,55 @@
+package resume
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/feedgate/feedgate/ingest/x/internal/decode"
+)
+
+// A stallWatch notices a connection that answers pings and sends no frames. That
+// is normal for a quiet feed, unless the feed is known to send heartbeats.
+type stallWatch struct {
+	timeout time.Duration
+	// idle is the time since the last frame.
+	idle time.Duration
+	// controlFrames counts those of this connection.
+	controlFrames   int
+	sendsHeartbeats bool
+	// stopped is true from a stall of such a feed until its next event or heartbeat.
+	stopped bool
+}
+
+func (w *stallWatch) connected() {
+	w.idle = 0
+	w.controlFrames = 0
+}
+
+// see takes an item that came when the connection had this age.
+func (w *stallWatch) see(item *decode.Item, age time.Duration) {
+	w.idle = 0
+	if item.Class != decode.Control {
+		w.stopped = false
+		return
+	}
+	// A hello and the replies to a login come at the start. Heartbeats keep coming.
+	w.controlFrames++
+	if w.controlFrames >= 3 && age >= min(steadyTime, w.timeout/8) {
+		w.sendsHeartbeats = true
+		w.stopped = false
+	}
+}
+
+// pong takes the wait for a pong, and reports whether no frame has come for the timeout.
+func (w *stallWatch) pong(idle time.Duration) (stalled bool) {
+	w.idle += idle
+	stalled = w.idle >= w.timeout
+	if stalled && w.sendsHeartbeats {
+		w.stopped = true
+	}
+	return stalled
+}
+
+func (w *stallWatch) problem() error {
+	return fmt.Errorf("the feed answers pings, but has sent no event and no heartbeat for %s", w.timeout)
+}
