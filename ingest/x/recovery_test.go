@@ -13,22 +13,22 @@ import (
 
 // Under an oldest-first limit, no mix of faults may lose, repeat or reorder anything.
 func TestRandomFaults(t *testing.T) {
-	var fired xtest.Stats
-	crashes := 0
+	fired := map[string]int{}
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			limit := rapid.SampledFrom([]int{10, 25, 5000}).Draw(t, "limit")
 			r := newRig(t, xtest.Options{
 				Seed: rapid.Uint64().Draw(t, "seed"), ReplayLimit: limit, FrameSize: 200,
 				Hello: rapid.Bool().Draw(t, "hello"), NoTimes: rapid.Bool().Draw(t, "no times"), NoDate: rapid.Bool().Draw(t, "no date"),
-				ClockAhead: rapid.SampledFrom([]time.Duration{0, time.Hour, -time.Hour}).Draw(t, "clock"),
-			}, Config{})
+				ClockAhead:  rapid.SampledFrom([]time.Duration{0, time.Hour, -time.Hour}).Draw(t, "clock"),
+				ControlSIDs: rapid.Bool().Draw(t, "control sids"), Heartbeat: rapid.SampledFrom([]time.Duration{0, 25 * time.Second}).Draw(t, "heartbeat"),
+			}, Config{URL: rapid.SampledFrom([]string{"ws://feed.test", "ws://feed.test", "http://feed.test"}).Draw(t, "url"), StallTimeout: 2 * time.Minute})
 			r.start()
 			r.publish(2)
 			bad := 0
 			for range rapid.IntRange(5, 30).Draw(t, "steps") {
 				n := rapid.IntRange(0, 40).Draw(t, "n")
-				switch rapid.IntRange(0, 10).Draw(t, "step") {
+				switch rapid.IntRange(0, 15).Draw(t, "step") {
 				case 0:
 					r.feed.SetFaults(xtest.Faults{
 						Replay: xtest.Replay(n % 2), Repeats: n % 5, FreeRepeats: n%3 == 0, StallAfter: n % 7,
@@ -63,6 +63,20 @@ func TestRandomFaults(t *testing.T) {
 					r.stop()
 					r.publish(3 * n)
 					r.start()
+				case 11: // replays start up to several limits before the cursor
+					r.feed.SetFaults(xtest.Faults{Block: 1 + n*3})
+				case 12:
+					r.feed.Mute()
+				case 13:
+					r.feed.PublishDeleted()
+				case 14:
+					r.feed.PublishOld(n%4, time.Duration(n)*2*time.Hour)
+				case 15: // every dial is refused for a while, so the cursor must be kept
+					r.feed.SetFaults([]xtest.Faults{{RefuseKey: true}, {Refuse: 404}, {Refuse: 500}}[n%3])
+					r.feed.Drop()
+					r.publish(n)
+					r.pass(time.Duration(n) * time.Second)
+					r.feed.SetFaults(xtest.Faults{})
 				}
 				r.publish(n % 16)
 			}
@@ -78,13 +92,57 @@ func TestRandomFaults(t *testing.T) {
 				seen[e.Subject] = true
 			}
 			s := r.feed.Stats()
-			crashes, fired.Limited, fired.Repeats = crashes+r.crashes, fired.Limited+s.Limited, fired.Repeats+s.Repeats
-			fired.Stalls, fired.Frozen, fired.Busy = fired.Stalls+s.Stalls, fired.Frozen+s.Frozen, fired.Busy+s.Busy
+			for fault, n := range map[string]int{
+				"crash": r.crashes, "limit": s.Limited, "repeats": s.Repeats, "stall": s.Stalls, "freeze": s.Frozen,
+				"busy": s.Busy, "mute": s.Muted, "refused key": s.KeyRefused, "refused dial": s.Refused,
+			} {
+				fired[fault] += n
+			}
 		})
 	})
-	if min(crashes, fired.Limited, fired.Repeats, fired.Stalls, fired.Frozen, fired.Busy) == 0 {
-		t.Errorf("a fault never fired: %d crashes, %+v", crashes, fired)
+	for fault, n := range fired {
+		if n == 0 {
+			t.Errorf("the fault %q never fired", fault)
+		}
 	}
+}
+
+// Whatever makes events unreachable gets one gap in their place, and the rest are stored.
+func TestRandomLosses(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		rapid.SyncTest(t, func(t *rapid.T) {
+			r := newRig(t, xtest.Options{
+				Seed: rapid.Uint64().Draw(t, "seed"), FrameSize: 200, CounterSIDs: true, CreatesOnly: true,
+				Hello: rapid.Bool().Draw(t, "hello"), NoTimes: rapid.Bool().Draw(t, "no times"),
+			}, Config{})
+			r.start()
+			var want [][]string
+			wiped := 0
+			for range rapid.IntRange(1, 4).Draw(t, "losses") {
+				from := r.feed.Len()
+				r.publish(rapid.IntRange(2, 20).Draw(t, "before"))
+				r.pass(time.Second)
+				end := r.feed.Len()
+				want = append(want, r.expected(from, end))
+				rapid.SampledFrom([]func(){r.stop, r.kill}).Draw(t, "end")()
+
+				refusal := rapid.SampledFrom([]int{0, 0, 404, 410, 500, 1008, 4400, xtest.ErrorFrame}).Draw(t, "refusal")
+				if refusal == 0 {
+					r.feed.Wipe()
+					known := end - wiped
+					wiped = end
+					r.outage(known + rapid.IntRange(1, 10).Draw(t, "beyond"))
+					want = append(want, gap(schema.GapLogReset), r.expected(end+known-1, r.feed.Len()))
+					continue
+				}
+				r.feed.SetFaults(xtest.Faults{RefuseCursor: refusal})
+				r.outage(5)
+				r.feed.SetFaults(xtest.Faults{})
+				want = append(want, gap(schema.GapCursorRefused))
+			}
+			r.wantStored(want...)
+		})
+	})
 }
 
 // Each kind of gap is announced once, wherever a crash falls.
@@ -106,6 +164,9 @@ func TestCrashAtEveryWrite(t *testing.T) {
 			return [][]string{r.expected(0, 3), gap(schema.GapExpired), r.expected(3, 23)}
 		}},
 		{"refused", xtest.Faults{RefuseCursor: 410}, 3, 0, func(r *rig) [][]string {
+			return [][]string{r.expected(0, 3), gap(schema.GapCursorRefused)}
+		}},
+		{"refused by a close code", xtest.Faults{RefuseCursor: 4400}, 3, 0, func(r *rig) [][]string {
 			return [][]string{r.expected(0, 3), gap(schema.GapCursorRefused)}
 		}},
 		{"no position", xtest.Faults{}, 0, 0, func(*rig) [][]string { return [][]string{gap(schema.GapNoPosition)} }},

@@ -2,8 +2,8 @@
 // WebSocket, with the provider's replay limit and switchable faults. The feed's
 // own log is the expected answer of a test.
 //
-// A [Feed] is an http.Handler. It serves the socket on every path, and also
-// works over net.Pipe, under testing/synctest.
+// A [Feed] is an http.Handler. On every path it serves the socket, or JSON lines
+// to a plain GET. It also works over net.Pipe, under testing/synctest.
 package xtest
 
 import (
@@ -28,6 +28,13 @@ type Options struct {
 	Heartbeat time.Duration
 	// Hello sends a control frame first on each socket.
 	Hello bool
+	// ControlSIDs puts the newest sid into hellos and heartbeats.
+	ControlSIDs bool
+	// CursorParam is the query parameter that takes a sid; empty means last_id.
+	CursorParam string
+	// Login, if set, is the frame that a client must send first. Any other is
+	// answered as by RefuseKey.
+	Login string
 
 	// FrameSize pads events to about this many bytes. Unpadded, they have 300 to 450.
 	// Below 300 they are cut down to an id, a type and a text.
@@ -36,6 +43,10 @@ type Options struct {
 	NonASCII bool
 	// CreatesOnly makes every event a final tweet.create.
 	CreatesOnly bool
+	// Accounts is over how many accounts the events are spread; zero means 4.
+	Accounts int
+	// CounterSIDs makes each sid a plain count, so that [Feed.Wipe] leads to sids being reused.
+	CounterSIDs bool
 	// NoTimes leaves out "ts".
 	NoTimes bool
 	// OddSIDs puts characters into each sid that a URL must encode.
@@ -69,18 +80,29 @@ type Faults struct {
 	// replay. They use up the limit unless FreeRepeats is set.
 	Repeats     int
 	FreeRepeats bool
+	// Block starts each replay at the last multiple of this many events before
+	// last_id, as a log that is indexed by blocks does. It implies FreeRepeats.
+	Block int
 	// Stall pauses each replay after StallAfter frames.
 	Stall      time.Duration
 	StallAfter int
 	// Refuse answers every dial with this HTTP status, and echoes the credential.
 	Refuse int
-	// RefuseCursor answers every dial that has a last_id with this HTTP status.
+	// RefuseCursor answers every dial that has a last_id with this HTTP status,
+	// with this close code if it is 1000 or more, or with an [ErrorFrame].
 	RefuseCursor int
+	// RefuseKey lets every handshake through, and then sends an error frame that
+	// echoes the credential, and closes with code 4001.
+	RefuseKey bool
 	// RetryAfter goes with each refusal.
 	RetryAfter time.Duration
 	// OneSocket turns a second socket away with this code: 429, or the close code 1008.
 	OneSocket int
 }
+
+// ErrorFrame, as Faults.RefuseCursor, answers with an error frame, and then
+// leaves the socket open with no events.
+const ErrorFrame = -1
 
 // Stats counts what a feed has done, so that a test can prove that a fault fired.
 type Stats struct {
@@ -95,8 +117,12 @@ type Stats struct {
 	Unauthorized, Refused, CursorRefused, Busy int
 	// Stalls, Dropped and Frozen count sockets hit by Stall, Drop and Freeze.
 	Stalls, Dropped, Frozen int
-	// Pings counts the client's pings that were answered.
-	Pings int
+	// KeyRefused counts sockets closed by RefuseKey or for a wrong Login.
+	KeyRefused int
+	// Muted counts sockets hit by Mute, and Wipes the calls of Wipe.
+	Muted, Wipes int
+	// Pings counts the client's pings that were answered, and Received its frames.
+	Pings, Received int
 }
 
 // A Feed is a simulated provider. It is safe for concurrent use.
@@ -108,7 +134,8 @@ type Feed struct {
 	rng     *rand.Rand
 	log     []entry // only ever appended to, so a prefix can be read without mu
 	waiting []entry // updates that are due
-	renames [len(accounts)]uint16
+	wiped   int     // the length of the log at the last Wipe
+	renames []uint16
 	faults  Faults
 	stats   Stats
 	sockets map[*socket]struct{}
@@ -119,9 +146,11 @@ type Feed struct {
 func New(opts Options) *Feed {
 	opts.ReplayLimit = cmp.Or(opts.ReplayLimit, 5000)
 	opts.Retention = cmp.Or(opts.Retention, 24*time.Hour)
+	opts.CursorParam = cmp.Or(opts.CursorParam, "last_id")
+	opts.Accounts = cmp.Or(opts.Accounts, len(accounts))
 	rng := rand.New(rand.NewPCG(opts.Seed, 0))
 	return &Feed{
-		opts: opts, texts: makeTexts(rng, opts), rng: rng, faults: opts.Faults,
+		opts: opts, texts: makeTexts(rng, opts), rng: rng, faults: opts.Faults, renames: make([]uint16, opts.Accounts),
 		sockets: map[*socket]struct{}{}, changed: make(chan struct{}),
 	}
 }
@@ -210,6 +239,26 @@ func (f *Feed) Freeze() {
 			s.wake()
 		}
 	}
+}
+
+// Mute makes the open sockets answer pings, and send nothing else.
+func (f *Feed) Mute() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for s := range f.sockets {
+		if !s.muted.Swap(true) {
+			f.stats.Muted++
+		}
+	}
+}
+
+// Wipe makes the provider lose its log, and count its sids from the start again.
+// [Feed.Log] still lists all that was published.
+func (f *Feed) Wipe() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.wiped = len(f.log)
+	f.stats.Wipes++
 }
 
 // count changes the stats from outside the lock.

@@ -16,7 +16,9 @@ var accounts = [...]struct{ id, handle, name string }{
 
 const (
 	firstPostID = 1893456789012345678
-	oddSuffix   = "+/ &=%"
+	// Accounts beyond those above have ids from here, and share their names.
+	firstAccountID = 5_000_000_000
+	oddSuffix      = "+/ &=%"
 	// Frames asked to be smaller than this have no accounts.
 	smallFrame = 300
 	media      = `{"type":"photo","url":"https://pbs.example.com/media/GkX4aQ9WcAA7.jpg","width":1200,"height":675}`
@@ -43,32 +45,45 @@ func makeTexts(rng *rand.Rand, opts Options) []string {
 	return texts
 }
 
-func (f *Feed) appendSID(b []byte, index int, at int64) []byte {
-	b = append(strconv.AppendInt(b, at/1e6, 10), '-')
-	b = strconv.AppendInt(b, int64(index), 10)
+func (f *Feed) appendSID(b []byte, e *entry) []byte {
+	if !f.opts.CounterSIDs {
+		b = append(strconv.AppendInt(b, e.at/1e6, 10), '-')
+	}
+	b = strconv.AppendUint(b, uint64(e.seq), 10)
 	if f.opts.OddSIDs {
 		b = append(b, oddSuffix...)
 	}
 	return b
 }
 
-// find returns the index of the entry with this sid, or -1.
+// find returns the index of the entry with this sid. For an unknown sid, it is
+// the index before the oldest entry that the provider has.
 func (f *Feed) find(sid string) int {
-	_, index, _ := strings.Cut(strings.TrimSuffix(sid, oddSuffix), "-")
-	i, err := strconv.Atoi(index)
-	if err != nil || i < 0 || i >= len(f.log) || string(f.appendSID(nil, i, f.log[i].at)) != sid {
-		return -1
+	count := strings.TrimSuffix(sid[strings.IndexByte(sid, '-')+1:], oddSuffix)
+	seq, err := strconv.Atoi(count)
+	i := f.wiped + seq
+	if err != nil || i < f.wiped || i >= len(f.log) || string(f.appendSID(nil, &f.log[i])) != sid {
+		return f.wiped - 1
 	}
 	return i
 }
 
-func (f *Feed) appendFrame(b []byte, index int, e *entry) []byte {
+// controlFrame makes a hello or a heartbeat.
+func (f *Feed) controlFrame(typ string) []byte {
+	b := add(nil, `{"type":"`, typ)
+	if log := f.entries(); f.opts.ControlSIDs && len(log) > 0 {
+		b = f.appendSID(add(b, `","sid":"`), &log[len(log)-1])
+	}
+	return add(b, `"}`)
+}
+
+func (f *Feed) appendFrame(b []byte, e *entry) []byte {
 	start, small := len(b), f.opts.FrameSize > 0 && f.opts.FrameSize < smallFrame
 	b = strconv.AppendUint(add(b, `{"id":"ev`), uint64(e.id), 10)
-	b = f.appendSID(add(b, `","sid":"`), index, e.at)
+	b = f.appendSID(add(b, `","sid":"`), e)
 	b = add(b, `","op":"`, e.op(), `","type":"`, kinds[e.kind], `"`)
 	if !f.opts.NoTimes {
-		at := time.Unix(0, e.at).Add(f.opts.ClockAhead).UTC()
+		at := time.Unix(0, e.at).Add(f.opts.ClockAhead - time.Duration(e.age)*time.Second).UTC()
 		b = add(at.AppendFormat(add(b, `,"ts":"`), time.RFC3339Nano), `"`)
 	}
 	if e.kind <= quote {
@@ -84,13 +99,15 @@ func (f *Feed) appendFrame(b []byte, index int, e *entry) []byte {
 	switch e.kind {
 	case rename:
 		b = add(e.appendAccount(add(b, `"profile":`)), `}`)
+	case deletion:
+		b = add(strconv.AppendUint(add(b, `"id":"`), firstPostID+uint64(e.id), 10), `"`)
 	case follow:
 		b = add(b, `"followed":{"id":"12"}`)
 	default:
 		b = strconv.AppendUint(add(b, `"id":"`), firstPostID+uint64(e.id), 10)
 		b = add(b, `","text":"`, f.texts[int(e.id)%len(f.texts)], `"`)
 		if !small {
-			b = add(e.appendAccount(add(b, `,"author":`)), `,"name":"`, accounts[e.account].name, `"}`)
+			b = add(e.appendAccount(add(b, `,"author":`)), `,"name":"`, accounts[int(e.account)%len(accounts)].name, `"}`)
 		}
 	}
 	if e.update {
@@ -101,7 +118,14 @@ func (f *Feed) appendFrame(b []byte, index int, e *entry) []byte {
 
 // appendAccount leaves the object open.
 func (e *entry) appendAccount(b []byte) []byte {
-	b = add(b, `{"id":"`, accounts[e.account].id, `","screen_name":"`, accounts[e.account].handle)
+	account := &accounts[int(e.account)%len(accounts)]
+	b = add(b, `{"id":"`)
+	if int(e.account) < len(accounts) {
+		b = add(b, account.id)
+	} else {
+		b = strconv.AppendUint(b, firstAccountID+uint64(e.account), 10)
+	}
+	b = add(b, `","screen_name":"`, account.handle)
 	if e.renames > 0 {
 		b = strconv.AppendUint(b, uint64(e.renames), 10)
 	}

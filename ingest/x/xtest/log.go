@@ -11,7 +11,8 @@ type Event struct {
 	ID, SID, Op, Type string
 	// Time is when the event was logged, by the real clock.
 	Time time.Time
-	// Stale marks a create that follows its own update, which a client drops.
+	// Stale marks an event that a client drops: a create that follows its own
+	// update, or a second deletion.
 	Stale bool
 }
 
@@ -20,16 +21,20 @@ func (e Event) RecordID() string {
 	if e.Op == "update" {
 		return e.ID + ":update:" + e.SID
 	}
-	return e.ID + ":create"
+	return e.ID + ":" + e.Op
 }
 
 // entry is an event in a few words. Its frame is made again at each sending.
 type entry struct {
-	at      int64 // Unix nanoseconds
-	raw     *Raw
+	at  int64 // Unix nanoseconds
+	raw *Raw
+	// age is how many seconds before its logging the event claims to have happened.
+	age uint32
+	// seq is the count in its sid.
+	seq     uint32
 	id      uint32
+	account uint32
 	renames uint16
-	account uint8
 	kind    kind
 	update  bool
 	final   bool
@@ -45,11 +50,15 @@ const (
 	match
 	rename
 	follow
+	deletion
 )
 
-var kinds = [...]string{"tweet.create", "tweet.quote", "tweet.reply", "search.match", "profile.screen_name", "follow.add"}
+var kinds = [...]string{"tweet.create", "tweet.quote", "tweet.reply", "search.match", "profile.screen_name", "follow.add", "tweet.delete"}
 
 func (e *entry) op() string {
+	if e.kind == deletion {
+		return "delete"
+	}
 	if e.update {
 		return "update"
 	}
@@ -87,12 +96,33 @@ func (f *Feed) PublishStale() {
 	f.wakeAll()
 }
 
+// PublishOld logs n tweets whose time lies this far back, as when old posts are found.
+func (f *Feed) PublishOld(n int, age time.Duration) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for range n {
+		f.add(time.Now(), entry{id: uint32(len(f.log) + 1), final: true, age: uint32(age.Seconds())})
+	}
+	f.wakeAll()
+}
+
+// PublishDeleted logs a tweet, and then its deletion twice.
+func (f *Feed) PublishDeleted() {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	id := uint32(len(f.log) + 1)
+	f.add(time.Now(), entry{id: id, final: true})
+	f.add(time.Now(), entry{id: id, kind: deletion})
+	f.add(time.Now(), entry{id: id, kind: deletion, stale: true})
+	f.wakeAll()
+}
+
 // PublishRaw logs the frame that build makes for the next sid, and returns that sid.
 func (f *Feed) PublishRaw(build func(sid string) Raw) string {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	now := time.Now()
-	sid := string(f.appendSID(nil, len(f.log), now.UnixNano()))
+	sid := string(f.appendSID(nil, &entry{seq: f.nextSeq(), at: now.UnixNano()}))
 	f.add(now, entry{raw: new(build(sid))})
 	f.wakeAll()
 	return sid
@@ -106,7 +136,7 @@ func (f *Feed) Log() []Event {
 	entries := f.entries()
 	events := make([]Event, len(entries))
 	for i, e := range entries {
-		events[i] = Event{SID: string(f.appendSID(nil, i, e.at)), Time: time.Unix(0, e.at), Stale: e.stale}
+		events[i] = Event{SID: string(f.appendSID(nil, &e)), Time: time.Unix(0, e.at), Stale: e.stale}
 		if e.raw == nil {
 			events[i].ID, events[i].Op, events[i].Type = "ev"+strconv.Itoa(int(e.id)), e.op(), kinds[e.kind]
 		}
@@ -120,7 +150,7 @@ func (f *Feed) Frame(i int) []byte {
 	if e.raw != nil {
 		return e.raw.Head
 	}
-	return f.appendFrame(nil, i, e)
+	return f.appendFrame(nil, e)
 }
 
 func (f *Feed) entries() []entry {
@@ -130,9 +160,13 @@ func (f *Feed) entries() []entry {
 }
 
 func (f *Feed) add(now time.Time, e entry) {
-	e.at, e.renames = now.UnixNano(), f.renames[e.account]
+	e.at = now.UnixNano()
+	e.seq = f.nextSeq()
+	e.renames = f.renames[e.account]
 	f.log = append(f.log, e)
 }
+
+func (f *Feed) nextSeq() uint32 { return uint32(len(f.log) - f.wiped) }
 
 func (f *Feed) wakeAll() {
 	for s := range f.sockets {
@@ -141,7 +175,7 @@ func (f *Feed) wakeAll() {
 }
 
 func (f *Feed) invent() entry {
-	e := entry{id: uint32(len(f.log) + 1), account: uint8(f.rng.IntN(len(accounts))), final: true}
+	e := entry{id: uint32(len(f.log) + 1), account: uint32(f.rng.IntN(f.opts.Accounts)), final: true}
 	if f.opts.CreatesOnly {
 		return e
 	}

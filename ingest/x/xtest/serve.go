@@ -13,9 +13,10 @@ import (
 
 // ServeHTTP answers a dial, and returns when its socket has ended.
 func (f *Feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	s, status := f.admit(r)
-	if s == nil && status != websocket.ClosePolicyViolation {
-		f.refuse(w, r, status)
+	s, code := f.admit(r)
+	lines := !websocket.IsWebSocketUpgrade(r)
+	if s == nil && (code < websocket.CloseNormalClosure || lines) {
+		f.refuse(w, r, code)
 		return
 	}
 	if s != nil {
@@ -25,16 +26,36 @@ func (f *Feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !f.opts.NoDate {
 		header.Set("Date", time.Now().Add(f.opts.ClockAhead).UTC().Format(http.TimeFormat))
 	}
+	if lines {
+		s.serveLines(w, header)
+		return
+	}
 	conn, err := new(websocket.Upgrader).Upgrade(w, r, header)
 	if err != nil {
 		return // Upgrade has replied
 	}
 	defer conn.Close()
-	if s == nil {
-		_ = conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(status, "one socket per key"), time.Now().Add(time.Second))
-		return
+	switch {
+	case code == closeBadKey:
+		f.refuseKey(conn, f.credential(r))
+	case s == nil:
+		closeWith(conn, code)
+	default:
+		s.serveWebSocket(conn)
 	}
-	s.serve(conn)
+}
+
+const closeBadKey = 4001
+
+func (f *Feed) refuseKey(conn *websocket.Conn, credential string) {
+	f.count(&f.stats.KeyRefused)
+	// A client that has gone needs no refusal.
+	_ = conn.WriteMessage(websocket.TextMessage, fmt.Appendf(nil, `{"errors":[{"title":"bad key","detail":%q}]}`, credential))
+	closeWith(conn, closeBadKey)
+}
+
+func closeWith(conn *websocket.Conn, code int) {
+	_ = conn.WriteControl(websocket.CloseMessage, websocket.FormatCloseMessage(code, "refused"), time.Now().Add(time.Second))
 }
 
 func (f *Feed) credential(r *http.Request) string {
@@ -61,6 +82,9 @@ func (f *Feed) refuse(w http.ResponseWriter, r *http.Request, status int) {
 	if wait > 0 {
 		w.Header().Set("Retry-After", strconv.Itoa(int(wait.Seconds())))
 	}
+	if status >= websocket.CloseNormalClosure { // plain HTTP has no close codes
+		status = http.StatusForbidden
+	}
 	http.Error(w, fmt.Sprintf(`{"error":"refused","key":%q}`, f.credential(r)), status)
 }
 
@@ -69,7 +93,7 @@ func (f *Feed) admit(r *http.Request) (*socket, int) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.stats.Dials++
-	cursor := r.URL.Query().Get("last_id")
+	cursor := r.URL.Query().Get(f.opts.CursorParam)
 	switch {
 	case !f.authorized(r):
 		f.stats.Unauthorized++
@@ -77,7 +101,9 @@ func (f *Feed) admit(r *http.Request) (*socket, int) {
 	case f.faults.Refuse != 0:
 		f.stats.Refused++
 		return nil, f.faults.Refuse
-	case f.faults.RefuseCursor != 0 && cursor != "":
+	case f.faults.RefuseKey:
+		return nil, closeBadKey
+	case f.faults.RefuseCursor > 0 && cursor != "":
 		f.stats.CursorRefused++
 		return nil, f.faults.RefuseCursor
 	case f.faults.OneSocket != 0 && len(f.sockets) > 0:
@@ -88,7 +114,13 @@ func (f *Feed) admit(r *http.Request) (*socket, int) {
 		feed: f, faults: f.faults, next: len(f.log),
 		news: make(chan struct{}, 1), pings: make(chan string, 1), removed: make(chan struct{}),
 	}
-	if cursor != "" {
+	switch {
+	case cursor == "":
+	case f.faults.RefuseCursor == ErrorFrame:
+		f.stats.CursorRefused++
+		s.greeting = []byte(`{"type":"error","message":"unknown cursor"}`)
+		s.muted.Store(true)
+	default:
 		f.planReplay(s, f.find(cursor))
 	}
 	f.sockets[s] = struct{}{}
@@ -101,12 +133,15 @@ func (f *Feed) admit(r *http.Request) (*socket, int) {
 func (f *Feed) planReplay(s *socket, cursor int) {
 	horizon := time.Now().Add(-f.opts.Retention).UnixNano()
 	oldest := sort.Search(len(f.log), func(i int) bool { return f.log[i].at >= horizon })
+	oldest = max(oldest, f.wiped)
 	from, to, room := max(cursor+1, oldest), len(f.log), f.opts.ReplayLimit
 	if from > cursor+1 {
 		f.stats.Expired++
 	}
 	repeats := min(s.faults.Repeats, from-oldest)
-	if !s.faults.FreeRepeats {
+	if s.faults.Block > 0 {
+		repeats = from - max(cursor/s.faults.Block*s.faults.Block, oldest)
+	} else if !s.faults.FreeRepeats {
 		repeats = min(repeats, room)
 		room -= repeats
 	}

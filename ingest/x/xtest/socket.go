@@ -3,6 +3,9 @@ package xtest
 import (
 	"bufio"
 	"encoding/binary"
+	"io"
+	"net"
+	"net/http"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -20,13 +23,17 @@ type socket struct {
 	faults           Faults
 	replay           []int // indexes into the log
 	closeAfterReplay bool
-	next             int     // the first live entry not yet sent
-	asides           []aside // guarded by feed.mu
+	// greeting, if set, is sent ahead of the replay.
+	greeting []byte
+	// lines is true for JSON lines over HTTP.
+	lines  bool
+	next   int     // the first live entry not yet sent
+	asides []aside // guarded by feed.mu
 
-	frozen  atomic.Bool
-	news    chan struct{}
-	pings   chan string
-	removed chan struct{}
+	frozen, muted atomic.Bool
+	news          chan struct{}
+	pings         chan string
+	removed       chan struct{}
 
 	out     *bufio.Writer // keeps its first error, which Flush reports
 	scratch []byte
@@ -45,24 +52,63 @@ func (s *socket) wake() {
 	}
 }
 
-func (s *socket) serve(conn *websocket.Conn) {
+func (s *socket) serveWebSocket(conn *websocket.Conn) {
+	if login := s.feed.opts.Login; login != "" {
+		if _, first, _ := conn.ReadMessage(); string(first) != login {
+			s.feed.refuseKey(conn, string(first))
+			return
+		}
+	}
+	s.serve(conn.NetConn(), func() { s.read(conn) })
+}
+
+// serveLines sends a reply with no length, so a cut connection looks like its end.
+func (s *socket) serveLines(w http.ResponseWriter, header http.Header) {
+	conn, buffer, err := http.NewResponseController(w).Hijack()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	s.lines = true
+	// The first frame's write reports a failure of these.
+	_, _ = buffer.WriteString("HTTP/1.1 200 OK\r\nConnection: close\r\nContent-Type: application/x-ndjson\r\n")
+	_ = header.Write(buffer)
+	_, _ = buffer.WriteString("\r\n")
+	_ = buffer.Flush()
+	s.serve(conn, func() { _, _ = io.Copy(io.Discard, conn) })
+}
+
+// serve sends frames until the socket ends. read returns when the client has gone.
+func (s *socket) serve(conn net.Conn, read func()) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wg.Go(func() { s.read(conn) })
+	wg.Go(func() {
+		read()
+		if !s.frozen.Load() {
+			s.feed.release(s)
+		}
+	})
 	wg.Go(func() {
 		<-s.removed
 		conn.Close()
 	})
 	defer s.feed.release(s)
 
-	s.out = bufio.NewWriterSize(conn.NetConn(), 64<<10)
+	s.out = bufio.NewWriterSize(conn, 64<<10)
 	if s.feed.opts.Hello {
-		s.write(websocket.TextMessage, []byte(`{"type":"hello"}`))
+		s.write(websocket.TextMessage, s.feed.controlFrame("hello"))
+	}
+	if s.greeting != nil {
+		s.write(websocket.TextMessage, s.greeting)
 	}
 	s.sendReplay()
 	if s.closeAfterReplay {
 		s.write(websocket.CloseMessage, websocket.FormatCloseMessage(websocket.CloseNormalClosure, "replay limit"))
-		s.pause(time.Second) // for the client's close
+		wait := time.Second // for the client's close frame
+		if s.lines {
+			wait = 0
+		}
+		s.pause(wait)
 		return
 	}
 	s.sendLive()
@@ -82,11 +128,9 @@ func (s *socket) read(conn *websocket.Conn) {
 	})
 	for {
 		if _, _, err := conn.NextReader(); err != nil {
-			break
+			return
 		}
-	}
-	if !s.frozen.Load() {
-		s.feed.release(s)
+		s.feed.count(&s.feed.stats.Received)
 	}
 }
 
@@ -132,7 +176,9 @@ func (s *socket) sendLive() {
 		select {
 		case <-s.news:
 		case <-heartbeats:
-			s.write(websocket.TextMessage, []byte(`{"type":"heartbeat"}`))
+			if !s.muted.Load() {
+				s.write(websocket.TextMessage, s.feed.controlFrame("heartbeat"))
+			}
 		case data := <-s.pings:
 			s.feed.count(&s.feed.stats.Pings)
 			s.write(websocket.PongMessage, []byte(data))
@@ -143,7 +189,7 @@ func (s *socket) sendLive() {
 }
 
 func (s *socket) sendUpTo(log []entry, end int) bool {
-	for ; s.next < end; s.next++ {
+	for ; s.next < end && !s.muted.Load(); s.next++ {
 		if !s.send(log, s.next) {
 			return false
 		}
@@ -158,7 +204,7 @@ func (s *socket) send(log []entry, i int) bool {
 	}
 	raw := log[i].raw
 	if raw == nil {
-		s.scratch = s.feed.appendFrame(s.scratch[:0], i, &log[i])
+		s.scratch = s.feed.appendFrame(s.scratch[:0], &log[i])
 		return s.write(websocket.TextMessage, s.scratch)
 	}
 	opcode := byte(websocket.TextMessage)
@@ -170,18 +216,31 @@ func (s *socket) send(log []entry, i int) bool {
 	for left := raw.Fill; left > 0 && err == nil; left -= int64(len(letters)) {
 		_, err = s.out.WriteString(letters[:min(left, int64(len(letters)))])
 	}
-	_, err = s.out.Write(raw.Tail)
-	return err == nil
+	return s.finish(raw.Tail)
 }
 
 func (s *socket) write(opcode byte, payload []byte) bool {
+	if s.lines && opcode != websocket.TextMessage {
+		return true
+	}
 	s.header(opcode, int64(len(payload)))
-	_, err := s.out.Write(payload)
+	return s.finish(payload)
+}
+
+// finish writes the rest of a frame, and reports whether the socket still works.
+func (s *socket) finish(rest []byte) bool {
+	_, err := s.out.Write(rest)
+	if s.lines {
+		_, err = s.out.WriteString("\r\n")
+	}
 	return err == nil
 }
 
 // header starts a final, unmasked frame (RFC 6455, section 5.2).
 func (s *socket) header(opcode byte, size int64) {
+	if s.lines {
+		return
+	}
 	b := append(s.out.AvailableBuffer(), 0x80|opcode)
 	switch {
 	case size < 126:
