@@ -69,8 +69,9 @@ func classify(object []byte, picked []jsontext.Value) controlKind {
 	says := func(word *regexp.Regexp) bool {
 		return slices.ContainsFunc(types, func(v jsontext.Value) bool { return word.Match(v) })
 	}
-	// An id, or a type with a position, marks an event that lacks something.
-	isPartOfEvent := present(picked[fieldID]) || present(picked[fieldSID]) && present(picked[fieldType])
+	// An id, or a type with a position, marks an event that lacks something. So
+	// does a null id, which is what a jq program gives for a wrong path.
+	isPartOfEvent := picked[fieldID] != nil || present(picked[fieldSID]) && present(picked[fieldType])
 
 	switch {
 	case present(picked[fieldPostID]) && present(picked[fieldText]):
