@@ -5,7 +5,6 @@ package decode
 import (
 	"bytes"
 	"crypto/sha256"
-	"errors"
 	"fmt"
 	"strings"
 	"time"
@@ -78,7 +77,7 @@ func (i *Item) Clone() *Item {
 type Decoder struct {
 	opts   Options
 	picker *picker
-	parts  partsReader
+	parts  *partsReader
 	// runner is nil if there is no program.
 	runner *jq.Runner
 
@@ -89,7 +88,9 @@ type Decoder struct {
 
 // New returns a decoder. The fields must be valid.
 func New(opts Options) *Decoder {
-	d := &Decoder{opts: opts, picker: newPicker(opts.Fields.paths()), parts: newPartsReader()}
+	paths := opts.Fields.paths()
+	d := &Decoder{opts: opts, picker: newPicker(paths)}
+	d.parts = newPartsReader(d.picker, paths)
 	if opts.Program != nil {
 		d.runner = opts.Program.NewRunner()
 	}
@@ -142,8 +143,8 @@ func unreadable(f Frame) *fault {
 func (d *Decoder) decodeValue(item *Item, f Frame, value []byte) {
 	err := d.picker.pick(f.Data) // first, so that even an unreadable frame may give its sid
 	fault := unreadable(f)
-	if fault == nil {
-		fault = d.pickFault(err)
+	if fault == nil && err != nil {
+		fault = faultf(schema.RejectInvalidJSON, "the JSON breaks after byte %d", d.picker.decoder.InputOffset())
 	}
 	if fault == nil {
 		fault = d.build(item, value, value, f.Received)
@@ -153,21 +154,13 @@ func (d *Decoder) decodeValue(item *Item, f Frame, value []byte) {
 	}
 }
 
-// pickFault explains an error from the picker. It returns nil for nil.
-func (d *Decoder) pickFault(err error) *fault {
-	switch {
-	case err == nil:
-		return nil
-	case errors.Is(err, errNotObject):
-		return faultf(schema.RejectMissingID, "%v", err)
-	}
-	return faultf(schema.RejectInvalidJSON, "the JSON breaks after byte %d", d.picker.decoder.InputOffset())
-}
-
 func (d *Decoder) pickedSID() string { return string(appendSID(nil, d.picker.values[fieldSID])) }
 
-// build makes item an event or a control frame, from the object that has just been picked.
+// build makes item an event or a control frame, from the value that has just been picked.
 func (d *Decoder) build(item *Item, object, original []byte, received time.Time) *fault {
+	if object[0] != '{' {
+		return faultf(schema.RejectMissingID, "the value is not a JSON object")
+	}
 	values := d.picker.values
 	if mayBeControl(values) {
 		switch classify(object, values) {

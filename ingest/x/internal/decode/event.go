@@ -67,8 +67,8 @@ func (d *Decoder) fill(e *schema.XEvent, original []byte) {
 		data.PostID = cmp.Or(data.PostID, get(fieldID))
 	} else {
 		data.Text = get(fieldText)
-		data.Media = d.parts.media(values[fieldMedia])
-		data.Refs = d.parts.refs(values[fieldRefs])
+		data.Media = d.parts.media()
+		data.Refs = d.parts.refs()
 		data.Counts = d.parts.counts(values[fieldCounts])
 	}
 	if data.PostID != "" && data.Author.Handle != "" {
@@ -109,14 +109,26 @@ func recordID(e *schema.XEvent) string {
 // It measures the record at its longest, so that the answer is the same on a replay.
 func (d *Decoder) fits(e *schema.XEvent) bool {
 	const envelope, escaped = 1024, 20 // an id is escaped, and written up to four times
-	picked := len(d.scratch) + len(d.picker.values[fieldMedia]) + len(d.picker.values[fieldRefs])
-	if len(e.Data.Original)+escaped*picked+len(e.Source)+envelope <= d.opts.MaxRecord {
+	if len(e.Data.Original)+escaped*len(d.scratch)+listsSize(&e.Data)+len(e.Source)+envelope <= d.opts.MaxRecord {
 		return true
 	}
 	longest := *e
 	longest.Data.ReceivedAt = time.UnixMilli(1)
 	d.scratch = longest.AppendJSON(d.scratch[:0])
 	return len(d.scratch) <= d.opts.MaxRecord
+}
+
+// listsSize is the most that the media and the references can take as JSON.
+func listsSize(data *schema.XData) int {
+	const names, escaped = 128, len(`\u0000`)
+	size := 0
+	for _, m := range data.Media {
+		size += names + escaped*(len(m.Type)+len(m.URL)+len(m.Thumbnail))
+	}
+	for _, r := range data.Refs {
+		size += names + escaped*(len(r.PostID)+len(r.Text)+len(r.Author.ID)+len(r.Author.Handle)+len(r.Author.Name))
+	}
+	return size
 }
 
 // appendID keeps the escapes of an id with a lone surrogate, which would

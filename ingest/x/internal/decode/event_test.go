@@ -10,7 +10,7 @@ import (
 func TestPostParts(t *testing.T) {
 	decode := testDecoder(Fields{}, 1<<20)
 	for input, want := range map[string]string{
-		`"media":[{"type":"video","url":"v","thumbnail":"t"},"bare",7,{"key":1}]`:                                                 `"media":[{"type":"video","url":"v","thumbnail":"t"},{"url":"bare"}],`,
+		`"media":[{"type":"video","url":"v","thumbnail":"t"},"bare",7,{"key":1}]`:                                                 `"media":[{"type":"video","url":"v","thumbnail":"t"}],`,
 		`"refs":[{"kind":"quote","post_id":18934567890123456789,"author":{"id":7,"handle":"@ann"},"text":"Fog"},{"kind":"like"}]`: `"refs":[{"kind":"quote","post_id":"18934567890123456789","author":{"id":"7","handle":"ann"},"text":"Fog"}],`,
 		`"counts":{"likes":0,"views":"40","quotes":null,"replies":-1,"reposts":"many"}`:                                           `"counts":{"likes":0,"views":40},`,
 		`"author":{"screen_name":"@ann"}`:               `"author":{"handle":"ann"},`,
@@ -46,5 +46,12 @@ func TestControlCharactersStayOutOfAttributes(t *testing.T) {
 	e := testDecoder(Fields{}, 1<<20)(`{"id":"a\r\nb","sid":"1\u00002","op":"update","type":"t"}`).Event
 	if e.Subject != `"a\r\nb"` || e.ID != `"a\r\nb":update:"1\x002"` || e.Data.Position != "1\x002" {
 		t.Errorf("got %s", e.AppendJSON(nil))
+	}
+}
+
+func TestListsAreBounded(t *testing.T) {
+	input := `{"id":1,"type":"t","data":{"media":[` + strings.Repeat(`{"url":"a"},`, 2*maxElements) + `0],"text":"Fog"}}`
+	if data := testDecoder(Fields{}, 1<<20)(input).Event.Data; len(data.Media) != maxElements || data.Text != "Fog" {
+		t.Errorf("%d media, and the text %q", len(data.Media), data.Text)
 	}
 }

@@ -3,13 +3,12 @@ package decode
 import (
 	"bytes"
 	"cmp"
-	"iter"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/feedgate/feedgate/internal/rawjson"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -19,10 +18,11 @@ import (
 // A list is nil unless the frame has one. An empty list stays empty, and so
 // clears the list in a subscriber's row.
 type partsReader struct {
-	mediaPicker, refPicker, countsPicker *picker
+	mediaList, refList *list
+	countsPicker       *picker
 
-	list      jsontext.Decoder
-	listInput bytes.Buffer
+	block    strings.Builder
+	unquoted []byte
 }
 
 // The indexes of each picker's paths.
@@ -42,10 +42,11 @@ const (
 	refAuthorName
 )
 
-func newPartsReader() partsReader {
-	return partsReader{
-		mediaPicker: newPicker([]string{mediaType: "type", mediaURL: "url", mediaThumbnail: "thumbnail"}),
-		refPicker: newPicker([]string{
+// newPartsReader reads the lists that p finds, so that they cost no pass of their own.
+func newPartsReader(p *picker, paths []string) *partsReader {
+	return &partsReader{
+		mediaList: p.addList(paths[fieldMedia], []string{mediaType: "type", mediaURL: "url", mediaThumbnail: "thumbnail"}),
+		refList: p.addList(paths[fieldRefs], []string{
 			refKind: "kind", refPostID: "post_id", refText: "text", refAuthorID: "author.id",
 			refAuthorHandle: "author.handle", refAuthorScreenName: "author.screen_name", refAuthorName: "author.name",
 		}),
@@ -53,33 +54,19 @@ func newPartsReader() partsReader {
 	}
 }
 
-func (r *partsReader) media(list jsontext.Value) []schema.Media {
-	if list.Kind() != '[' {
-		return nil
-	}
-	return readList(r.elements(list), func(element jsontext.Value) (schema.Media, bool) {
-		m := schema.Media{URL: text(element)} // some providers list bare addresses
-		if r.mediaPicker.pick(element) == nil {
-			v := r.mediaPicker.values
-			m = schema.Media{Type: text(v[mediaType]), URL: text(v[mediaURL]), Thumbnail: text(v[mediaThumbnail])}
-		}
-		return m, element.Kind() != '0' && (m.URL != "" || m.Thumbnail != "")
+func (r *partsReader) media() []schema.Media {
+	return readList(r.mediaList, func(v []jsontext.Value) (schema.Media, bool) {
+		m := schema.Media{Type: r.text(v[mediaType]), URL: r.text(v[mediaURL]), Thumbnail: r.text(v[mediaThumbnail])}
+		return m, m.URL != "" || m.Thumbnail != ""
 	})
 }
 
-func (r *partsReader) refs(list jsontext.Value) []schema.Ref {
-	if list.Kind() != '[' {
-		return nil
-	}
-	return readList(r.elements(list), func(element jsontext.Value) (schema.Ref, bool) {
-		if r.refPicker.pick(element) != nil {
-			return schema.Ref{}, false
-		}
-		v := r.refPicker.values
-		handle := cmp.Or(text(v[refAuthorHandle]), text(v[refAuthorScreenName]))
+func (r *partsReader) refs() []schema.Ref {
+	return readList(r.refList, func(v []jsontext.Value) (schema.Ref, bool) {
+		handle := cmp.Or(r.text(v[refAuthorHandle]), r.text(v[refAuthorScreenName]))
 		ref := schema.Ref{
-			Kind: schema.RefKind(text(v[refKind])), PostID: text(v[refPostID]), Text: text(v[refText]),
-			Author: schema.Account{ID: text(v[refAuthorID]), Handle: bareHandle(handle), Name: text(v[refAuthorName])},
+			Kind: schema.RefKind(r.text(v[refKind])), PostID: r.text(v[refPostID]), Text: r.text(v[refText]),
+			Author: schema.Account{ID: r.text(v[refAuthorID]), Handle: bareHandle(handle), Name: r.text(v[refAuthorName])},
 		}
 		return ref, slices.Contains(schema.RefKinds(), ref.Kind)
 	})
@@ -108,37 +95,36 @@ func parseCount(v jsontext.Value) *int64 {
 	return &n
 }
 
-// elements yields the values in a valid JSON array.
-func (r *partsReader) elements(list jsontext.Value) iter.Seq[jsontext.Value] {
-	return func(yield func(jsontext.Value) bool) {
-		r.listInput = *bytes.NewBuffer(list)
-		r.list.Reset(&r.listInput, rawjson.Lenient)
-		if _, err := r.list.ReadToken(); err != nil {
-			return
-		}
-		for r.list.PeekKind() != ']' {
-			element, err := r.list.ReadValue()
-			if err != nil || !yield(element) {
-				return
-			}
-		}
-	}
-}
-
 // readList keeps the elements that read accepts. If there are elements and it
 // accepts none, the list is in another shape, and the result is nil.
-func readList[T any](elements iter.Seq[jsontext.Value], read func(jsontext.Value) (T, bool)) []T {
-	kept := []T{}
-	skipped := false
-	for element := range elements {
-		if value, ok := read(element); ok {
+func readList[T any](l *list, read func([]jsontext.Value) (T, bool)) []T {
+	if !l.found {
+		return nil
+	}
+	kept := make([]T, 0, len(l.values)/l.width)
+	for row := range l.rows() {
+		if value, ok := read(row); ok {
 			kept = append(kept, value)
-		} else {
-			skipped = true
 		}
 	}
-	if skipped && len(kept) == 0 {
+	if len(kept) == 0 && len(l.values) > 0 {
 		return nil
 	}
 	return kept
+}
+
+// text is like the function of that name, but puts many strings in one allocation.
+func (r *partsReader) text(v jsontext.Value) string {
+	const blockSize = 8 << 10
+	if v == nil {
+		return ""
+	}
+	r.unquoted, _ = appendText(r.unquoted[:0], v)
+	if r.block.Cap()-r.block.Len() < len(r.unquoted) {
+		r.block.Reset() // the strings so far keep the old block
+		r.block.Grow(max(blockSize, len(r.unquoted)))
+	}
+	start := r.block.Len()
+	r.block.Write(r.unquoted)
+	return r.block.String()[start:]
 }

@@ -3,6 +3,7 @@ package decode
 import (
 	"bytes"
 	"errors"
+	"iter"
 	"slices"
 	"strings"
 
@@ -11,10 +12,7 @@ import (
 	"github.com/feedgate/feedgate/internal/rawjson"
 )
 
-var (
-	errNotObject = errors.New("the value is not a JSON object")
-	errTrailing  = errors.New("more follows the JSON value")
-)
+var errTrailing = errors.New("more follows the JSON value")
 
 // A picker validates JSON and finds the values at fixed paths, in one pass.
 type picker struct {
@@ -22,6 +20,7 @@ type picker struct {
 	values []jsontext.Value
 
 	root    node
+	lists   []*list
 	decoder jsontext.Decoder
 	input   bytes.Buffer
 	name    []byte
@@ -32,23 +31,59 @@ type node struct {
 	name     string
 	paths    []int // those that end here
 	children []*node
+	// list is set if the value here is read element by element.
+	list *list
 }
+
+// A list is an array in whose elements a picker finds values.
+type list struct {
+	// found is false if the input has no array there.
+	found bool
+	// values has one row of width values for each element.
+	values []jsontext.Value
+	width  int
+	root   node
+}
+
+// maxElements bounds the rows of a list, which can take far more memory than their JSON.
+const maxElements = 1000
+
+// rows yields the values of each element, in the order of the list's paths.
+func (l *list) rows() iter.Seq[[]jsontext.Value] { return slices.Chunk(l.values, l.width) }
 
 func newPicker(paths []string) *picker {
 	p := &picker{values: make([]jsontext.Value, len(paths))}
-	for i, path := range paths {
-		n := &p.root
-		for name := range strings.SplitSeq(path, ".") {
-			next := n.child([]byte(name))
-			if next == nil {
-				next = &node{name: name}
-				n.children = append(n.children, next)
-			}
-			n = next
-		}
-		n.paths = append(n.paths, i)
-	}
+	p.root.addPaths(paths)
 	return p
+}
+
+// addList has the picker also find elementPaths in each element of the array at path.
+func (p *picker) addList(path string, elementPaths []string) *list {
+	l := &list{width: len(elementPaths)}
+	l.root.addPaths(elementPaths)
+	p.root.descend(path).list = l
+	p.lists = append(p.lists, l)
+	return l
+}
+
+func (n *node) addPaths(paths []string) {
+	for i, path := range paths {
+		end := n.descend(path)
+		end.paths = append(end.paths, i)
+	}
+}
+
+// descend returns the node at the end of path, and adds those that are missing.
+func (n *node) descend(path string) *node {
+	for name := range strings.SplitSeq(path, ".") {
+		next := n.child([]byte(name))
+		if next == nil {
+			next = &node{name: name}
+			n.children = append(n.children, next)
+		}
+		n = next
+	}
+	return n
 }
 
 func (n *node) child(name []byte) *node {
@@ -63,29 +98,33 @@ func (n *node) child(name []byte) *node {
 // pick fills values. After an error, they are those that came before the fault.
 func (p *picker) pick(input []byte) error {
 	clear(p.values)
+	for _, l := range p.lists {
+		l.found = false
+		l.values = l.values[:0]
+	}
 	p.input = *bytes.NewBuffer(input) // the decoder reads a Buffer in place
 	p.decoder.Reset(&p.input, rawjson.Lenient)
-	object := p.decoder.PeekKind() == '{'
-	if err := p.walk(&p.root); err != nil {
+	if err := p.walk(&p.root, p.values); err != nil {
 		return err
 	}
 	if len(trimSpace(input[p.decoder.InputOffset():])) > 0 {
 		return errTrailing
 	}
-	if !object {
-		return errNotObject
-	}
 	return nil
 }
 
-func (p *picker) walk(n *node) error {
+// walk reads one value, and fills those of values whose paths lead through n, which may be nil.
+func (p *picker) walk(n *node, values []jsontext.Value) error {
 	d := &p.decoder
+	if n != nil && n.list != nil && d.PeekKind() == '[' {
+		return p.walkList(n.list)
+	}
 	if n == nil || n.children == nil || d.PeekKind() != '{' {
 		value, err := d.ReadValue()
 		// A number at the input's very end may have lost digits.
 		if err == nil && n != nil && len(d.UnreadBuffer()) > 0 {
 			for _, i := range n.paths {
-				p.values[i] = value
+				values[i] = value
 			}
 		}
 		return err
@@ -103,7 +142,29 @@ func (p *picker) walk(n *node) error {
 			p.name, _ = jsontext.AppendUnquote(p.name[:0], quoted) // a lone surrogate matches no path
 			name = p.name
 		}
-		if err := p.walk(n.child(name)); err != nil {
+		if err := p.walk(n.child(name), values); err != nil {
+			return err
+		}
+	}
+	_, err := d.ReadToken()
+	return err
+}
+
+func (p *picker) walkList(l *list) error {
+	d := &p.decoder
+	if _, err := d.ReadToken(); err != nil {
+		return err
+	}
+	l.found = true
+	for d.PeekKind() != ']' {
+		element := &l.root
+		start := len(l.values)
+		if start < maxElements*l.width {
+			l.values = append(l.values, make([]jsontext.Value, l.width)...)
+		} else {
+			element = nil
+		}
+		if err := p.walk(element, l.values[start:]); err != nil {
 			return err
 		}
 	}
@@ -114,15 +175,15 @@ func (p *picker) walk(n *node) error {
 // appendText appends a string's content, or a number as it is written. A lone
 // surrogate becomes U+FFFD, and exact is then false.
 func appendText(dst []byte, v jsontext.Value) (_ []byte, exact bool) {
-	switch v.Kind() {
-	case '0':
-		return append(dst, v...), true
-	case '"':
-		if bytes.IndexByte(v, '\\') < 0 {
-			return append(dst, v[1:len(v)-1]...), true
-		}
+	switch {
+	case len(v) == 0:
+	case v[0] == '"' && bytes.IndexByte(v, '\\') < 0:
+		return append(dst, v[1:len(v)-1]...), true
+	case v[0] == '"':
 		dst, err := jsontext.AppendUnquote(dst, v)
 		return dst, err == nil
+	case v.Kind() == '0':
+		return append(dst, v...), true
 	}
 	return dst, true
 }
@@ -132,6 +193,11 @@ func text(v jsontext.Value) string {
 	return string(b)
 }
 
-func present(v jsontext.Value) bool { return v != nil && v.Kind() != 'n' }
+func present(v jsontext.Value) bool { return len(v) > 0 && v[0] != 'n' }
 
-func trimSpace(b []byte) []byte { return bytes.Trim(b, " \t\r\n") }
+func trimSpace(b []byte) []byte {
+	if len(b) > 0 && b[0] > ' ' && b[len(b)-1] > ' ' { // as with nearly every frame
+		return b
+	}
+	return bytes.Trim(b, " \t\r\n")
+}

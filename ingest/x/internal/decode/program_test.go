@@ -45,6 +45,7 @@ func TestProgram(t *testing.T) {
 		{"an error report", `.data // empty`, `{"errors":[{"title":"bye"}]}`, `error`},
 		{"an error after an output", `{id: 1, type: "t"}, error("no")`, `{}`, `jq_error {}`},
 		{"outputs that are no events", each, `[true,1,false]`, `missing_id [true,1,false]; 1:create [true,1,false]`},
+		{"an output that is no object", `null`, `{}`, `missing_id {}`},
 		{"a wrong path", `{id: .key, type: "t"}`, `{"post":1}`, `not_an_event {"post":1}`},
 		{"an unknown frame passed on", `.`, `{"posts":[1]}`, `not_an_event {"posts":[1]}`},
 		{"two updates at one sid", `.[] | {id: 1, sid: 5, op: "update", type: "t"}`, `[0,0]`, `1:update:5 [0,0]; 1:update:5#2 [0,0]`},
