@@ -33,10 +33,11 @@ type run struct {
 	timer <-chan time.Time
 	// tasks takes work from other goroutines that must run on the loop's own.
 	tasks chan func()
+	late  *lateStore
 }
 
 func newRun(s *Source, log ingest.Log, memory *resume.Memory) *run {
-	return &run{
+	r := &run{
 		source:  s,
 		monitor: s.monitor,
 		limits:  log.Limits(),
@@ -48,6 +49,8 @@ func newRun(s *Source, log ingest.Log, memory *resume.Memory) *run {
 		health:  newHealth(s.monitor, !s.resume.NoCursor),
 		saves:   time.Tick(s.resume.Interval(ingest.SaveInterval)),
 	}
+	r.late = &lateStore{tasks: r.tasks, memory: memory, outbox: &r.outbox}
+	return r
 }
 
 // loop connects again and again, until ctx ends or the log fails.
@@ -206,6 +209,7 @@ func (r *run) store(item *decode.Item) {
 		r.outbox.add(r.monitor.Origin.Rejected(item.Event.ID, item.Rejection, r.limits))
 	} else {
 		r.outbox.addEvent(&item.Event)
+		r.late.noteLive(item.Event.Subject)
 	}
 }
 

@@ -105,7 +105,12 @@ func (s *Source) Run(ctx context.Context, log ingest.Log) error {
 	if err := log.Recover(memory); err != nil {
 		return err
 	}
-	return newRun(s, log, memory).loop(ctx)
+	r := newRun(s, log, memory)
+	ctx, stop := context.WithCancel(ctx)
+	waitForRequests := serveRequests(ctx, s, log, r.late)
+	defer waitForRequests()
+	defer stop()
+	return r.loop(ctx)
 }
 
 // Seek resumes after the event whose sid is position. Events that the source
