@@ -47,8 +47,8 @@ type budget struct {
 	steps      int
 	lastSample time.Time
 	spent      time.Duration
-	// heapAtStart is zero until the first sample.
-	heapAtStart uint64
+	// leastHeap is the smallest sample of the heap, or zero until the first.
+	leastHeap uint64
 	err         error
 }
 
@@ -59,7 +59,7 @@ func newBudget() *budget {
 // Done returns a closed channel once a limit is passed, and nil until then.
 func (b *budget) Done() <-chan struct{} {
 	b.steps++
-	isLong := b.heapAtStart != 0
+	isLong := b.leastHeap != 0
 	if b.err == nil && (isLong || b.steps%stepsPerCheck == 0) {
 		b.err = b.check()
 	}
@@ -95,14 +95,14 @@ func (b *budget) check() error {
 // goroutine. It collects before it says yes, so that garbage is not blamed.
 func (b *budget) heapOutgrown() bool {
 	heap := heapBytes()
-	if b.heapAtStart == 0 {
-		b.heapAtStart = heap
+	if b.leastHeap == 0 || heap < b.leastHeap {
+		b.leastHeap = heap
 	}
-	if heap <= b.heapAtStart+maxMemory {
+	if heap <= b.leastHeap+maxMemory {
 		return false
 	}
 	runtime.GC()
-	return heapBytes() > b.heapAtStart+maxMemory
+	return heapBytes() > b.leastHeap+maxMemory
 }
 
 func heapBytes() uint64 {

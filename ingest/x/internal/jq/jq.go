@@ -7,6 +7,7 @@ package jq
 import (
 	"errors"
 	"fmt"
+	"runtime"
 
 	"github.com/itchyny/gojq"
 )
@@ -69,9 +70,19 @@ func (r *Runner) Next() (value any, raw []byte, err error) { return r.parser.nex
 // Run returns all of the program's outputs for a value from [Runner.Next], or
 // none and an error.
 func (r *Runner) Run(value any) ([]Output, error) {
+	limits := newBudget()
+	outputs, err := r.run(limits, value)
+	if limits.Err() != nil {
+		// Left as garbage, the run's memory would raise the next run's allowance.
+		runtime.GC()
+	}
+	return outputs, err
+}
+
+func (r *Runner) run(limits *budget, value any) ([]Output, error) {
 	var outputs []Output
 	r.encoder.reset()
-	results := r.program.code.RunWithContext(newBudget(), value)
+	results := r.program.code.RunWithContext(limits, value)
 	for {
 		result, more := results.Next()
 		if !more || isHalt(result) {

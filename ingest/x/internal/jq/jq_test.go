@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"reflect"
+	"runtime"
 	"slices"
 	"strings"
 	"testing"
@@ -97,6 +98,15 @@ func TestRunawayProgramIsStoppedAndTheRunnerGoesOn(t *testing.T) {
 		if outputs, err := run(t, r, `false`); err != nil || len(outputs) != 1 {
 			t.Errorf("after %s, the next value gives %s, %v", program, outputs, err)
 		}
+	}
+}
+
+func TestRunawayProgramLeavesNoMemoryBehind(t *testing.T) {
+	r := runner(t, `def f: . + . | f; f`)
+	runtime.GC()
+	before := heapBytes()
+	if _, err := run(t, r, `"x"`); err == nil || heapBytes() > before+maxMemory/2 {
+		t.Errorf("after %v, the heap has grown from %d to %d bytes", err, before, heapBytes())
 	}
 }
 
