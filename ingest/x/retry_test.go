@@ -15,10 +15,10 @@ import (
 	"github.com/feedgate/feedgate/schema"
 )
 
-// remap restarts the source with a jq program, or with none.
-func (r *rig) remap(program string) {
+// mendMapping restarts the source with a jq program that finds the id in `key`.
+func (r *rig) mendMapping() {
 	r.stop()
-	source, err := New(Config{Name: origin.Name, URL: r.source.config.URL, JQ: program}, r.monitor)
+	source, err := New(Config{Name: origin.Name, URL: r.source.config.URL, JQ: `.id //= .key`}, r.monitor)
 	if err != nil {
 		r.t.Fatalf("New: %v", err)
 	}
@@ -34,11 +34,10 @@ func (r *rig) wantRetry(since time.Time, want ingest.Result) {
 	r.want(err == nil && got == want, "the retry gave %+v, %v; want %+v", got, err, want)
 }
 
-// These frames have their id where the default field map does not look, and findKey mends that.
+// These frames have their id where the default field map does not look.
 const (
 	keyedCreate = `{"key":"%s","sid":"$SID","type":"tweet.create"}`
 	keyedUpdate = `{"key":"%s","sid":"$SID","type":"tweet.create","op":"update"}`
-	findKey     = `.id //= .key`
 )
 
 func (r *rig) publishf(format string, args ...any) {
@@ -98,7 +97,7 @@ func TestRetry(t *testing.T) {
 		r.publish(resume.MinRecent + 1000) // so that only the stream still knows of them
 		r.wantRetry(time.Time{}, ingest.Result{Rejected: 6})
 
-		r.remap(findKey)
+		r.mendMapping()
 		r.wantRetry(time.Time{}, ingest.Result{Stored: 4, Unchanged: 1, Rejected: 1})
 		r.kill()
 		r.publish(3)
@@ -117,7 +116,7 @@ func TestRetry(t *testing.T) {
 		r.publishf(keyedCreate, "new")
 		r.publish(2)
 		r.feed.SetFaults(xtest.Faults{Refuse: 503})
-		r.remap(findKey)
+		r.mendMapping()
 		r.wantRetry(since, ingest.Result{Stored: 1})
 		r.want(slices.Equal(r.retried(), []string{"new:create*"}), "retried %q", r.retried())
 	})
@@ -127,7 +126,7 @@ func TestRetry(t *testing.T) {
 		r.publishf(keyedCreate, "lost")
 		r.publishf(keyedUpdate, "lost")
 		r.publish(2)
-		r.remap(findKey)
+		r.mendMapping()
 		r.wantRetry(time.Time{}, ingest.Result{Stored: 2})
 		before := r.stream.Len()
 		r.stop()
@@ -144,7 +143,7 @@ func TestRetry(t *testing.T) {
 		requests := r.stream.Open().Requests()
 		relayed := make(chan ingest.Request)
 		r.wrap = func(log ingest.Log) ingest.Log { return relayingLog{log, relayed} }
-		r.remap(findKey)
+		r.mendMapping()
 		r.running.Go(func() {
 			request := <-requests
 			request.History = &racedHistory{History: request.History, race: func() {

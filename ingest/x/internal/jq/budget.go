@@ -49,7 +49,7 @@ type budget struct {
 	spent      time.Duration
 	// leastHeap is the smallest sample of the heap, or zero until the first.
 	leastHeap uint64
-	err         error
+	err       error
 }
 
 func newBudget() *budget {
