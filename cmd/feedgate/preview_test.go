@@ -1,11 +1,16 @@
 package main
 
 import (
+	"context"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/feedgate/feedgate/ingest/x/xtest/vendors"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/schema/schematest"
 )
 
@@ -65,4 +70,38 @@ func TestCaptureRecords(t *testing.T) {
 	out := capture.exits(0).stdout.String()
 	wantRecords(t, out, 2)
 	contains(t, out, s.feed.Log()[0].RecordID(), s.feed.Log()[1].RecordID())
+}
+
+// Here a profile goes through the config file and a real socket.
+func TestCaptureRecordsOfEachProvider(t *testing.T) {
+	t.Parallel()
+	for provider, scheme := range map[string]string{
+		"x-filtered-stream": "http", "x-activity": "http", "twitterapi.io": "ws", "tweetstream": "ws", "1322": "ws",
+	} {
+		t.Run(provider, func(t *testing.T) {
+			t.Parallel()
+			mock, err := vendors.New(vendors.Options{Provider: provider, Token: feedToken})
+			if err != nil {
+				t.Fatal(err)
+			}
+			server := httptest.NewServer(mock)
+			defer server.Close()
+			defer mock.Drop()
+			config := writeConfig(t, "x: [{name: main, provider: %s, token: %s, url: '%s://%s'}]", provider, feedToken, scheme, server.Listener.Addr())
+
+			capture := shell{t: t}.start("capture", "main", "--records", "--config", config)
+			ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+			defer cancel()
+			for mock.Stats().Connections == 0 {
+				if retry.Sleep(ctx, 10*time.Millisecond) != nil {
+					t.Fatalf("no connection from %s", capture)
+				}
+			}
+			post := vendors.SamplePosts(1, 1)[0]
+			mock.Publish(post)
+			capture.prints(`"id":"` + post.ID + `:create"`)
+			capture.stop()
+			contains(t, capture.stderr.String(), "rejected: 0")
+		})
+	}
 }
