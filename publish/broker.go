@@ -56,6 +56,9 @@ func newBroker(opts Options) *Broker {
 	b := &Broker{opts: opts, streams: map[schema.Kind]*sharedStream{}, stopAudit: func() {}}
 	for _, kind := range schema.Kinds() {
 		b.streams[kind] = newSharedStream()
+		if b.settings().SyncsAlways {
+			b.streams[kind].writer.PreferAtomic()
+		}
 	}
 	b.dialer = conn.NewDialer(conn.Options{
 		Connect: b.connect, Names: conn.Names{Prefix: opts.NATS.Prefix}, Log: opts.Log, Fault: b.embeddedFault,

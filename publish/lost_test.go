@@ -192,3 +192,19 @@ func TestManyRecoveriesReadAtMostTwiceTheStream(t *testing.T) {
 		t.Error("that is more than twice the stream")
 	}
 }
+
+func TestIndexIsDroppedWithALostTail(t *testing.T) {
+	t.Parallel()
+	s := natstest.Start(t)
+	b := open(t, Config{URL: s.URL})
+	for _, name := range []string{"a", "b"} {
+		once(t, b, name, func(c *counter) { must(t, c.save()) })
+	}
+	loseTail := backUp(t, s, b)
+	once(t, b, "b", func(c *counter) { must(t, c.add(10)) })
+	once(t, b, "b", func(*counter) {}) // indexes the sequences 1 to 10 as b's
+	loseTail()
+	once(t, b, "a", func(c *counter) { must(t, c.add(10)) })
+	once(t, b, "a", func(c *counter) { must(t, c.add(1)) })
+	wantStored(t, b, "a", count(1, 11))
+}

@@ -15,9 +15,10 @@ import (
 )
 
 type cursorCommand struct {
-	Show  cursorShowCommand  `cmd:"" help:"Print a source's position."`
-	Set   cursorSetCommand   `cmd:"" help:"Make a stopped source resume after a position."`
-	Reset cursorResetCommand `cmd:"" help:"Make a stopped source forget its position and start anew."`
+	Show    cursorShowCommand    `cmd:"" help:"Print a source's position."`
+	Set     cursorSetCommand     `cmd:"" help:"Make a stopped source resume after a position."`
+	Reset   cursorResetCommand   `cmd:"" help:"Make a stopped source forget its position and start anew."`
+	Rebuild cursorRebuildCommand `cmd:"" help:"Make a stopped source go on from the records that its stream has."`
 }
 
 func (*cursorCommand) Help() string {
@@ -25,6 +26,7 @@ func (*cursorCommand) Help() string {
 		"feedgate cursor show meta",
 		"feedgate cursor set meta 1500000 --config feedgate.yaml",
 		"feedgate cursor reset meta",
+		"feedgate cursor rebuild meta",
 	)
 }
 
@@ -45,6 +47,22 @@ func (s sourceArg) find(ctx context.Context, a *app, broker *publish.Broker) (in
 		return inspect.SourceInfo{}, fmt.Errorf("no source is named %q: `feedgate status` lists them", s.Name)
 	}
 	return all[i], nil
+}
+
+// origin returns the source's kind and name, and its present position.
+func (s sourceArg) origin(ctx context.Context, a *app, broker *publish.Broker) (ingest.Origin, string, error) {
+	info, err := s.find(ctx, a, broker)
+	if err != nil {
+		return ingest.Origin{}, "", err
+	}
+	configured, err := a.config.Source(s.Name)
+	switch {
+	case err == nil:
+		return configured.Origin(), info.Position, nil
+	case slices.Contains(schema.Kinds(), info.Kind): // a corrupt checkpoint does not name its kind
+		return ingest.Origin{Kind: info.Kind, Name: s.Name}, info.Position, nil
+	}
+	return ingest.Origin{}, "", err
 }
 
 type cursorShowCommand struct {
@@ -125,19 +143,39 @@ func (c *cursorResetCommand) Run(ctx context.Context, a *app) error {
 }
 
 func (c *cursorResetCommand) run(ctx context.Context, a *app, broker *publish.Broker) error {
-	before, err := c.find(ctx, a, broker)
+	origin, position, err := c.origin(ctx, a, broker)
 	if err != nil {
-		return err
-	}
-	origin := ingest.Origin{Kind: before.Kind, Name: c.Name}
-	if configured, err := a.config.Source(c.Name); err == nil {
-		origin = configured.Origin()
-	} else if !slices.Contains(schema.Kinds(), origin.Kind) { // a corrupt checkpoint does not say
 		return err
 	}
 	if err := broker.Reset(ctx, a.monitor(origin)); err != nil {
 		return fmt.Errorf("reset %s: %w", c.Name, err)
 	}
-	_, err = fmt.Fprintf(a.out, "%s starts anew. Its position was %q.\n", c.Name, before.Position)
+	_, err = fmt.Fprintf(a.out, "%s starts anew. Its position was %q.\n", c.Name, position)
+	return err
+}
+
+type cursorRebuildCommand struct {
+	sourceArg
+}
+
+func (*cursorRebuildCommand) Help() string {
+	return "Refills a stream that was restored from an older backup. The source forgets its checkpoint. At its next start it reads its records " +
+		"in the stream, and fetches what follows them. If a gateway has already run on the restored stream, follow this with `cursor set` " +
+		"and the position of the last record before the gap.\n\n" + examples("feedgate cursor rebuild meta")
+}
+
+func (c *cursorRebuildCommand) Run(ctx context.Context, a *app) error {
+	return a.attach(ctx, c.sourceFlags, c.run)
+}
+
+func (c *cursorRebuildCommand) run(ctx context.Context, a *app, broker *publish.Broker) error {
+	origin, position, err := c.origin(ctx, a, broker)
+	if err != nil {
+		return err
+	}
+	if err := broker.Rebuild(ctx, a.monitor(origin)); err != nil {
+		return fmt.Errorf("rebuild %s: %w", c.Name, err)
+	}
+	_, err = fmt.Fprintf(a.out, "%s resumes after its last record in the stream. Its position was %q.\n", c.Name, position)
 	return err
 }

@@ -34,9 +34,11 @@ func TestChaos(t *testing.T) {
 	t.Run("single", func(t *testing.T) {
 		t.Parallel()
 		newChaos(newBroker(t)).run(anywhere, map[string]func(*chaos){
-			"kill the broker":   (*chaos).killBroker,
-			"lose a busy tail":  (*chaos).loseBusyTail,
-			"lose a quiet tail": (*chaos).loseQuietTail,
+			"kill the broker":      (*chaos).killBroker,
+			"lose a busy tail":     (*chaos).loseBusyTail,
+			"fill the storage":     (*chaos).fillStorage,
+			"lose the checkpoints": (*chaos).loseCheckpoints,
+			"lose a quiet tail":    (*chaos).loseQuietTail,
 		})
 	})
 }

@@ -132,3 +132,21 @@ func (c *chaos) loseQuietTail() {
 	c.victim.await(c.broker)
 	c.startLoad()
 }
+
+// fillStorage lowers the server's limit below what it holds, until the leases have expired.
+func (c *chaos) fillStorage() {
+	c.restartWith("jetstream {max_file_store: 1K}")
+	eventually(c.t, "the source is held back", func() bool {
+		return slices.ContainsFunc(c.replicas, func(r replica) bool { return r.status(c.victim).State == status.HeldBack })
+	})
+	eventually(c.t, "the leases have expired", func() bool { return c.stream(leaseStream).CachedInfo().State.Msgs == 0 })
+	c.restartWith("")
+}
+
+// loseCheckpoints empties the cursor bucket under the running gateways.
+func (c *chaos) loseCheckpoints() {
+	must(c.t, c.stream(cursorStream).Purge(c.t.Context()))
+	for _, s := range c.sources {
+		eventually(c.t, "the checkpoint is saved again", func() bool { return c.checkpoint(s.entry()).Position != "" })
+	}
+}

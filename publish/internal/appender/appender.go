@@ -122,8 +122,8 @@ func (a *Appender) sendNext(ctx context.Context, records []ingest.Record, sent f
 		return result{}, err
 	}
 	answer, err := w.wire.send(ctx, a.stream, b, sent)
-	if cut, ok := errors.AsType[cutShortError](err); ok {
-		answer, err = a.countStored(ctx, b, cut)
+	if err != nil {
+		answer, err = a.ackFromStream(ctx, b, err)
 	}
 	if err != nil {
 		return result{}, a.stream.ExplainWrite(ctx, err)
@@ -146,16 +146,25 @@ func (a *Appender) sendNext(ctx context.Context, records []ingest.Record, sent f
 	return result{stored: stored}, nil
 }
 
-// countStored makes up for the ack that a batch does not get when the broker's
-// storage fills in the middle of it. It looks for the last record that was not refused.
-func (a *Appender) countStored(ctx context.Context, b batch, cut cutShortError) (ack, error) {
-	if cut.before < 1 || cut.before >= len(b.records) {
-		return ack{}, cut
+// ackFromStream makes up for the ack that a batch does not get when the broker's
+// storage fills in the middle of it. It looks in the stream for the last record
+// that was stored. If it finds none, it returns sendErr.
+func (a *Appender) ackFromStream(ctx context.Context, b batch, sendErr error) (ack, error) {
+	var sequence uint64
+	if cut, ok := errors.AsType[cutShortError](sendErr); ok && cut.before > 0 {
+		sequence = b.after + uint64(cut.before)
+	} else if b.atomic && errors.Is(sendErr, context.DeadlineExceeded) {
+		// A single server then stores a part of an atomic batch, and says nothing.
+		if current, err := a.stream.Reopen(ctx); err == nil {
+			sequence = current.Info().State.LastSeq
+		}
 	}
-	sequence := b.after + uint64(cut.before)
+	if sequence <= b.after || sequence > b.after+uint64(len(b.records)) {
+		return ack{}, sendErr
+	}
 	last, err := a.fence.firstAfter(ctx, sequence-1)
-	if err != nil || last == nil || last.Sequence != sequence || last.ID != b.id(cut.before-1) {
-		return ack{}, errors.Join(cut, err)
+	if err != nil || last == nil || last.Sequence != sequence || last.ID != b.id(int(sequence-b.after-1)) {
+		return ack{}, sendErr
 	}
 	return ack{Sequence: sequence}, nil
 }

@@ -66,3 +66,18 @@ func TestFallbacksAfterASave(t *testing.T) {
 		}
 	}
 }
+
+func TestLongManifestStaysSmall(t *testing.T) {
+	t.Parallel()
+	want := Manifest{}
+	for part := range int64(10_000) {
+		want[part] = 0
+	}
+	want[77] = 2
+	text, err := json.Marshal(want)
+	var got Manifest
+	err = errors.Join(err, json.Unmarshal(text, &got))
+	if err != nil || !maps.Equal(got, want) || len(text) > 500 {
+		t.Errorf("%d parts came back from %d bytes: %v", len(got), len(text), err)
+	}
+}

@@ -3,10 +3,10 @@
 package conn
 
 import (
-	"strings"
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 	"time"
 
