@@ -53,7 +53,9 @@ func (b backfill) read(ctx context.Context, plan tracker.Backfill) error {
 		}
 	}
 	return b.reader.pager.Scan(ctx, plan.Done, plan.To, func(w paging.Window) (bool, error) {
-		return true, b.reader.owner.publishHistory(ctx, w.Inside(), w.Through, report)
+		// This returns before the window is stored, so the next is fetched meanwhile.
+		_, err := b.reader.publisher.publish(ctx, batch{posts: w.Inside(), checkFlags: true, backfillThrough: w.Through, stored: report})
+		return true, err
 	})
 }
 

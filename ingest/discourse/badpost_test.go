@@ -4,6 +4,7 @@ import (
 	"bytes"
 	stdjson "encoding/json"
 	"fmt"
+	"net/url"
 	"slices"
 	"strings"
 	"testing"
@@ -12,17 +13,17 @@ import (
 
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/category"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/record"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
-	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/schema"
 	"github.com/feedgate/feedgate/schema/schematest"
 )
 
 // creation returns the record of a new post.
 func creation(p *api.Post, now time.Time) []byte {
-	encoder := record.Encoder{Origin: origin, ForumURL: "https://forum.test"}
-	return encoder.Encode([]tracker.Change{{Kind: tracker.Created, Post: p}}, now)[0].Body
+	encoder := record.Encoder{Origin: origin, Forum: &url.URL{Scheme: "https", Host: "forum.test"}}
+	return encoder.Encode([]tracker.Change{{Kind: tracker.Created, Post: p}}, category.Flags{}, now)[0].Body
 }
 
 func TestOddPosts(t *testing.T) {
@@ -55,8 +56,8 @@ func TestOddPosts(t *testing.T) {
 func TestABadPostIsRejectedOnce(t *testing.T) {
 	t.Parallel()
 	for flaw, reason := range map[sim.Flaw]schema.RejectReason{
-		sim.InvalidUTF8: schema.RejectInvalidUTF8,
-		sim.NoID:        schema.RejectMissingID, sim.Huge: schema.RejectTooLarge, sim.OddTypes: "", sim.LoneSurrogate: "",
+		sim.InvalidUTF8: schema.RejectInvalidUTF8, sim.InvalidJSON: schema.RejectInvalidJSON, sim.TooDeep: schema.RejectTooDeep,
+		sim.NoID: schema.RejectMissingID, sim.Huge: schema.RejectTooLarge, sim.OddTypes: "", sim.LoneSurrogate: "",
 	} {
 		t.Run(fmt.Sprint(flaw, reason), func(t *testing.T) {
 			play(t, sim.Options{History: 3}, Config{PollInterval: time.Hour}, func(r *rig) {
@@ -129,18 +130,22 @@ func FuzzNormalise(f *testing.F) {
 	})
 }
 
-func TestAPageThatCannotBeDecodedLosesNothing(t *testing.T) {
+func TestAGiantPostStopsNothing(t *testing.T) {
 	t.Parallel()
-	for _, flaw := range []sim.Flaw{sim.InvalidJSON, sim.TooDeep} {
-		play(t, sim.Options{History: 3}, Config{}, func(r *rig) {
-			r.start()
-			bad := r.Add(sim.Draft{Flaw: flaw})
-			r.Post()
-			r.pass(time.Minute)
-			r.is(status.Failing, "not Discourse's JSON")
-			r.Spoil(bad, sim.Sound)
-			r.pass(time.Minute)
-			r.want(4, 5)
-		})
-	}
+	play(t, sim.Options{History: 3}, Config{}, func(r *rig) {
+		r.start()
+		r.stop()
+		r.Post()
+		r.Add(sim.Draft{Flaw: sim.Giant})
+		r.Post()
+		r.Inject(sim.BusDown, sim.Always) // so that the page is read once
+		r.start()
+		r.await(3, time.Minute)
+		r.want(4, "5:reject:1", 6)
+		record := r.stream.Records()[1]
+		d := decode[schema.Rejected](t, record.Body).Data
+		if kept := len(record.Attachment.Bytes); d.Reason != schema.RejectTooLarge || !d.Truncated || d.Size < 20<<20 || kept > api.MaxReply {
+			t.Fatalf("rejected as %+v, with %d bytes", d, kept)
+		}
+	})
 }

@@ -41,10 +41,6 @@ func (r *Restricted) UnmarshalText(text []byte) error {
 	return nil
 }
 
-func (c Categories) allow(id int64) bool {
-	return (len(c.Include) == 0 || slices.Contains(c.Include, id)) && !slices.Contains(c.Exclude, id)
-}
-
 func (c Categories) validate() error {
 	for _, id := range c.Include {
 		if id <= 0 || slices.Contains(c.Exclude, id) {
@@ -77,7 +73,13 @@ func (c Config) categoryRule() category.Rule {
 type categoryGetter struct{ client *api.Client }
 
 func (g categoryGetter) Get(ctx context.Context, path string, keyless bool) (int, []byte, error) {
-	body, err := g.client.Get(ctx, path, keyless, api.Policy{Urgent: true})
+	// Ride out a short outage. Posts that are held back meanwhile would come out of order.
+	retries := 3
+	body, err := g.client.Get(ctx, path, keyless, api.Policy{Urgent: true, KeepTrying: func(err error) bool {
+		retries--
+		e, refused := errors.AsType[*api.StatusError](err)
+		return retries >= 0 && (!refused || e.Status > http.StatusInternalServerError)
+	}})
 	if e, ok := errors.AsType[*api.StatusError](err); ok && e.Status != http.StatusTooManyRequests {
 		return e.Status, nil, nil
 	}

@@ -15,13 +15,13 @@ import (
 	"github.com/feedgate/feedgate/ingest/discourse/internal/category"
 )
 
-// urgent is the policy of a diagnosis: a person is waiting, and wants to see a failure.
-var urgent = api.Policy{Urgent: true}
+// urgentOnce is the policy of a diagnosis: a person is waiting, and wants to see a failure.
+var urgentOnce = api.Policy{Urgent: true}
 
 // Diagnose implements [ingest.Source].
 func (s *Source) Diagnose(ctx context.Context) []ingest.Finding {
 	defer s.transport.CloseIdleConnections()
-	newest, err := s.client.Page(ctx, 0, urgent)
+	newest, err := s.client.Page(ctx, 0, urgentOnce)
 	if err != nil {
 		check := "forum"
 		if e, ok := errors.AsType[*api.StatusError](err); ok && e.Status == http.StatusForbidden && e.Type != "" {
@@ -36,7 +36,7 @@ func (s *Source) Diagnose(ctx context.Context) []ingest.Finding {
 	}
 	forum := ingest.Finding{Check: "forum", Level: ingest.OK, Detail: fmt.Sprintf("%s answers; its newest post is %d", s.client.URL(), newest.Highest)}
 	if newest.Highest == 0 {
-		forum.Detail = s.client.URL() + " answers; its newest page shows no post"
+		forum.Detail = s.client.URL().String() + " answers; its newest page shows no post"
 	}
 	return []ingest.Finding{forum, s.diagnoseKey(ctx, newest), s.diagnoseBus(ctx), s.diagnoseCategories(ctx)}
 }
@@ -52,9 +52,9 @@ func (s *Source) diagnoseKey(ctx context.Context, newest api.Page) ingest.Findin
 		f.Detail = "the key acts as system, which reads every category and private message"
 		f.Hint = "make an account for feedgate that is in the groups it needs, and a key for that account"
 	case visible >= 0:
-		if answer, err := s.client.LookUp(ctx, newest.Posts[visible].ID, urgent); err == nil && answer != api.Served {
+		if _, answer, err := s.client.LookUp(ctx, newest.Posts[visible].ID, urgentOnce); err == nil && answer != api.Served {
 			f.Level = ingest.Warn
-			f.Detail = "the key lists posts but may not fetch one, so unlisted topics count as removed, and release 3.3 shows no removals"
+			f.Detail = "the key lists posts but may not fetch one, so a post that the forum cannot render holds up others, and release 3.3 shows few removals"
 			f.Hint = "give the key the read-only scope"
 		}
 	}

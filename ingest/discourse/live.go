@@ -235,7 +235,7 @@ func (s secondLook) run(ctx context.Context) error {
 		if request.ahead {
 			_, err = s.reader.searchAhead(ctx, shortSearch)
 		} else {
-			_, err = rescan(ctx, s.reader, request.late, 2*paging.WindowCost)
+			_, err = (&rescan{reader: s.reader}).read(ctx, request.late, 2*paging.WindowCost)
 		}
 		if err != nil {
 			return err

@@ -145,7 +145,8 @@ func TestAnEmptyForumStartsAtZero(t *testing.T) {
 		r.start()
 		r.pass(500 * time.Millisecond)
 		r.kill()
-		saved, err := recoverOwner(r.source(), r.stream.Open())
+		source := r.source()
+		saved, err := recoverOwner(source, r.stream.Open(), newBusLoop(source, nil).listener)
 		if err != nil || !saved.tracker.Started() || saved.tracker.Cursors().Position != 0 {
 			r.t.Fatalf("recovered %+v, %v; want position 0", saved, err)
 		}
@@ -192,7 +193,7 @@ func TestAUserKeyOnALoginOnlySite(t *testing.T) {
 func TestAnAnonymousBusStillTellsOfRestrictedPosts(t *testing.T) {
 	t.Parallel()
 	for _, access := range []string{"user key", "admin key"} {
-		play(t, sim.Options{History: 10, ReadOnly: true}, accesses[access], func(r *rig) {
+		play(t, sim.Options{History: 10, ReadOnly: true}, withRestricted(accesses[access]), func(r *rig) {
 			r.start()
 			id := r.Add(sim.Draft{Category: sim.RestrictedCategory})
 			r.pass(26 * time.Second)

@@ -1,12 +1,15 @@
 package discourse
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/bus"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/category"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/record"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
 )
@@ -28,45 +31,28 @@ type owner struct {
 	log     ingest.Log
 	tracker *tracker.Tracker
 	encoder record.Encoder
+	watched *bus.Listener
+	// savedWatched is the list of watched topics in the last checkpoint.
+	savedWatched []byte
 	// spendingUnsaved asks for a checkpoint although the tracker has not changed.
 	spendingUnsaved bool
 }
 
 // recoverOwner returns an owner whose tracker is in step with the stream.
-func recoverOwner(s *Source, log ingest.Log) (*owner, error) {
-	filter := s.config.Categories
+func recoverOwner(s *Source, log ingest.Log, watched *bus.Listener) (*owner, error) {
 	o := &owner{
 		jobs: make(chan job), started: make(chan struct{}), backfillPlanned: make(chan struct{}, 1),
-		source: s, log: log, tracker: tracker.New(time.Now(), filter.allow),
+		source: s, log: log, tracker: tracker.New(time.Now(), log.Limits().Keyed), watched: watched,
 	}
-	if err := log.Recover(recovery{o.tracker, s.budget}); err != nil {
+	if err := log.Recover(recovery{tracker: o.tracker, budget: s.budget, watched: watched}); err != nil {
 		return nil, err
 	}
+	rule := s.config.categoryRule()
 	o.encoder = record.Encoder{
-		Origin: s.monitor.Origin, ForumURL: s.client.URL(), Limits: log.Limits(),
-		Filtered: len(filter.Include)+len(filter.Exclude) > 0,
+		Origin: s.monitor.Origin, Forum: s.client.URL(), Limits: log.Limits(),
+		HasKey: rule.Keyed, Filtered: len(rule.Include)+len(rule.Exclude) > 0,
 	}
 	return o, nil
-}
-
-// recovery is the source's [ingest.State].
-type recovery struct {
-	tracker *tracker.Tracker
-	budget  *api.Budget
-}
-
-func (r recovery) Load(c ingest.Checkpoint) error {
-	spending, err := r.tracker.Load(c)
-	r.budget.Resume(spending)
-	return err
-}
-
-func (r recovery) Apply(body []byte) error {
-	change, ok, err := record.Decode(body)
-	if ok {
-		r.tracker.Replay(change)
-	}
-	return err
 }
 
 // run does jobs until ctx ends, and saves after each change, at most once per
@@ -92,7 +78,11 @@ func (o *owner) run(ctx context.Context) error {
 			rested = nil
 		}
 		due := rest < ingest.SaveInterval || o.spendingUnsaved || o.tracker.Unsaved()
-		if rested != nil || !due || !o.tracker.Started() {
+		if rested != nil {
+			continue
+		}
+		if !due || !o.tracker.Started() {
+			o.tracker.Compact()
 			continue
 		}
 		if err := o.save(); err != nil {
@@ -128,7 +118,12 @@ func (o *owner) save() error {
 		return nil
 	}
 	o.spendingUnsaved = false
-	checkpoint, err := o.tracker.Checkpoint(o.source.budget.Spending())
+	extras := tracker.Extras{Spending: o.source.budget.Spending()}
+	if watched := o.watched.Save(); !bytes.Equal(watched, o.savedWatched) {
+		o.savedWatched = watched
+		extras.Watched = watched
+	}
+	checkpoint, err := o.tracker.Checkpoint(extras)
 	if err != nil {
 		return err
 	}
@@ -136,11 +131,11 @@ func (o *owner) save() error {
 }
 
 // store appends the records of changes.
-func (o *owner) store(changes []tracker.Change) error {
+func (o *owner) store(changes []tracker.Change, flags category.Flags) error {
 	if len(changes) == 0 {
 		return nil
 	}
-	return o.log.Append(o.encoder.Encode(changes, time.Now()), nil)
+	return o.log.Append(o.encoder.Encode(changes, flags, time.Now()), nil)
 }
 
 // stopIfReplaced turns the tracker's error into one that stops the source.
@@ -192,6 +187,16 @@ func (o *owner) tell(ctx context.Context, note func(*tracker.Tracker)) error {
 	})
 }
 
+// hasStarted reports whether the source has a position. Any goroutine may call it.
+func (o *owner) hasStarted() bool {
+	select {
+	case <-o.started:
+		return true
+	default:
+		return false
+	}
+}
+
 func (o *owner) cursors(ctx context.Context) (tracker.Cursors, error) {
 	return ask(ctx, o, (*tracker.Tracker).Cursors)
 }
@@ -231,48 +236,62 @@ func (o *owner) checkNewest(ctx context.Context, newest api.Page) (tracker.Misma
 	})
 }
 
-// publish stores what has changed in posts, which are the owner's from then on.
-// It returns how many of them were news: changed, or above the position.
-func (o *owner) publish(ctx context.Context, posts []api.Post) (news int, err error) {
-	return call(ctx, o, func(t *tracker.Tracker) (int, error) {
-		o.encoder.MarkOversize(posts)
-		news := 0
-		for _, p := range posts {
-			if p.ID > t.Cursors().Position {
-				news++
-			}
-		}
-		changes, err := t.Observe(posts)
-		if err != nil {
-			return 0, o.stopIfReplaced(err)
-		}
-		for _, c := range changes {
-			if !c.Live {
-				news++
-			}
-		}
-		return news, o.store(changes)
-	})
+// datedFlags are category flags, and when they were last known to be fresh.
+type datedFlags struct {
+	flags     category.Flags
+	checkedAt time.Time
 }
 
-// publishHistory stores a window of the backfill, and then calls stored. It does
-// not wait for that, so that the backfill can fetch its next window meanwhile.
-func (o *owner) publishHistory(ctx context.Context, posts []api.Post, through int64, stored func(tracker.Backfill)) error {
-	return o.send(ctx, func() error {
-		o.encoder.MarkOversize(posts)
-		changes, err := o.tracker.ObserveHistory(posts, through)
+// observe stores what has changed in b, whose posts the caller must not change
+// afterwards. It returns before they are stored. If there is news and the flags
+// are not fresh, it does nothing, and accepted is false.
+func (o *owner) observe(ctx context.Context, b batch, f datedFlags) (outcome tracker.Outcome, accepted bool, err error) {
+	const maxQueueTime = time.Second // a full stream can keep a job waiting for hours
+	outcomes := make(chan *tracker.Outcome, 1)
+	err = o.send(ctx, func() error {
+		o.encoder.MarkOversize(b.posts, f.flags)
+		sighting := tracker.Sighting{Posts: b.posts, Flags: f.flags, BackfillThrough: b.backfillThrough}
+		if time.Since(f.checkedAt) > maxQueueTime && o.tracker.HasNews(sighting) {
+			outcomes <- nil
+			return nil
+		}
+		outcome, err := o.tracker.Observe(sighting)
 		if err != nil {
 			return o.stopIfReplaced(err)
 		}
-		if err := o.store(changes); err != nil {
+		o.watchTopics(b.posts)
+		outcomes <- &outcome
+		if err := o.store(outcome.Changes, f.flags); err != nil {
 			return err
 		}
-		stored(o.tracker.Cursors().Backfill)
+		if b.stored != nil {
+			b.stored(o.tracker.Cursors().Backfill)
+		}
 		return nil
 	})
+	if err != nil {
+		return outcome, false, err
+	}
+	result, err := receive(ctx, outcomes)
+	if result == nil {
+		return outcome, false, err
+	}
+	return *result, true, err
 }
 
-// remove stores the removal of posts that the forum has said are gone.
-func (o *owner) remove(ctx context.Context, ids []int64, fetch uint64) error {
-	return o.send(ctx, func() error { return o.store(o.tracker.Remove(ids, fetch)) })
+// watchTopics tells the bus which topics are active.
+func (o *owner) watchTopics(posts []api.Post) {
+	for i := range posts {
+		if p := &posts[i]; p.TopicID != 0 && o.tracker.IsPublished(p.ID) {
+			o.watched.Saw(p.TopicID, p.ID)
+		}
+	}
+}
+
+// remove stores the removal of posts, as in [tracker.Tracker.Remove].
+func (o *owner) remove(ctx context.Context, ids []int64, fetch uint64, closedCategories []int64) ([]tracker.Change, error) {
+	return call(ctx, o, func(t *tracker.Tracker) ([]tracker.Change, error) {
+		changes := t.Remove(ids, fetch, closedCategories)
+		return changes, o.store(changes, category.Flags{})
+	})
 }

@@ -31,7 +31,7 @@ func TestSubscribersConvergeOnTheForum(t *testing.T) {
 			Density: rapid.SampledFrom([]float64{0.02, 0.3, 1}).Draw(t, "density"),
 			Staff:   rapid.Bool().Draw(t, "staff"),
 		}
-		config := accesses["admin key"]
+		config := withRestricted(accesses["admin key"])
 		config.RequestsPerMinute, config.SweepInterval = 600, 30*time.Second
 		config.Backfill.On = rapid.Bool().Draw(t, "backfill")
 		rapid.SyncTest(t, func(t *rapid.T) {

@@ -7,6 +7,8 @@ import (
 	"log/slog"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/paging"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
@@ -21,38 +23,83 @@ const (
 var errRecentPostsGone = errors.New("the forum's posts end below all the newest that it had: check the url and the " +
 	"account's groups; if the forum was restored from a backup, give this source a new name")
 
+// A priority says whether a loop's requests may use the budget's burst.
+type priority int
+
+const (
+	background priority = iota
+	urgentIfSpare
+	urgent
+)
+
 // A reader is one loop's way to the forum and to the owner. It retries a page
-// until the forum serves it, so its methods fail only when their context ends.
+// until it has it, so its methods fail only when their context ends.
 type reader struct {
 	// name tells this loop's failures from those of the others.
-	name string
-	// urgent lets its requests use the budget's burst.
-	urgent bool
-	client *api.Client
-	budget *api.Budget
-	pager  paging.Pager
-	owner  *owner
-	health *health
-	log    *slog.Logger
+	name     string
+	priority priority
+
+	client    *api.Client
+	budget    *api.Budget
+	pager     paging.Pager
+	salvager  salvager
+	publisher *publisher
+	owner     *owner
+	health    *health
+	log       *slog.Logger
+
+	warnOfSalvage rate.Sometimes
 }
 
-func newReader(name string, urgent bool, s *Source, detector *paging.Detector, o *owner, h *health) *reader {
-	r := &reader{name: name, urgent: urgent, client: s.client, budget: s.budget, owner: o, health: h, log: s.monitor.Log}
+func newReader(name string, level priority, s *Source, detector *paging.Detector, p *publisher) *reader {
+	r := &reader{
+		name: name, priority: level, client: s.client, budget: s.budget,
+		salvager:  salvager{client: s.client, budget: s.budget, owner: p.owner},
+		publisher: p, owner: p.owner, health: p.health, log: s.monitor.Log,
+		warnOfSalvage: rate.Sometimes{Interval: time.Hour},
+	}
 	r.pager = paging.Pager{Fetch: r.fetchPage, Detector: detector}
 	return r
 }
 
-func (r *reader) fetchPage(ctx context.Context, before int64) (api.Page, error) {
+func (r *reader) policy() api.Policy {
+	return api.Policy{Urgent: r.priority == urgent || r.priority == urgentIfSpare && r.budget.HasSpare()}
+}
+
+// fetchPage tries until the forum serves the page, or serves its posts by id.
+func (r *reader) fetchPage(ctx context.Context, after, before int64) (api.Page, error) {
 	r.reportLongPause()
-	page, err := r.client.Page(ctx, before, api.Policy{Urgent: r.urgent, KeepTrying: func(err error) bool {
-		r.health.fail(r.name, err)
-		r.reportLongPause()
+	var salvaged api.Page
+	renderFailures := 0
+	policy := r.policy()
+	policy.KeepTrying = func(failure error) bool {
+		if api.IsRenderFailure(failure) {
+			renderFailures++
+			if renderFailures == 1 {
+				return true // one more plain try is cheaper than reading by id
+			}
+			if page, err := r.salvager.page(ctx, after, before, policy.Urgent); err == nil {
+				r.warnOfSalvage.Do(func() {
+					r.log.Warn("the forum fails to serve a page, so its posts are read by id; tell the forum's staff", "error", failure)
+				})
+				salvaged = page
+				return false
+			}
+		}
+		if ctx.Err() == nil {
+			r.health.fail(r.name, failure)
+			r.reportLongPause()
+		}
 		return true
-	}})
-	if err == nil {
-		r.health.succeed(r.name)
 	}
-	return page, err
+	page, err := r.client.Page(ctx, before, policy)
+	if salvaged.ByIDFrom > 0 {
+		page = salvaged
+	} else if err != nil {
+		return api.Page{}, err
+	}
+	r.health.succeed(r.name)
+	return page, nil
 }
 
 // reportLongPause says why no request is being made. The 429 may have gone to another loop.
@@ -61,6 +108,15 @@ func (r *reader) reportLongPause() {
 		r.health.fail(r.name, fmt.Errorf("the forum's rate limit (status 429) holds every request back until %s: %s",
 			until.UTC().Format(time.RFC3339), r.client.PauseHint()))
 	}
+}
+
+// newestPage fetches the newest page, and checks it.
+func (r *reader) newestPage(ctx context.Context) (api.Page, error) {
+	newest, err := r.pager.Page(ctx, 0)
+	if err == nil {
+		_, err = r.checkNewest(ctx, newest)
+	}
+	return newest, err
 }
 
 // checkNewest makes sure that the newest page is the same forum's as before.
@@ -84,8 +140,8 @@ func (r *reader) catchUp(ctx context.Context, top api.Page) (news int, err error
 		return 0, err
 	}
 	err = r.pager.ScanUpTo(ctx, cursors.Position, top, func(w paging.Window) (bool, error) {
-		n, err := r.owner.publish(ctx, w.Posts)
-		news += n
+		outcome, err := r.publisher.publish(ctx, batch{posts: w.Posts})
+		news += outcome.News
 		return true, err
 	})
 	return news, err

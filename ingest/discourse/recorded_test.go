@@ -77,6 +77,8 @@ func expected(t *testing.T, original []byte) (r schema.Post) {
 		Title               string         `json:"topic_title"`
 		Slug                string         `json:"topic_slug"`
 		Number              int            `json:"post_number"`
+		ReplyTo             int            `json:"reply_to_post_number"`
+		Accepted            *bool          `json:"accepted_answer"`
 		Created             time.Time      `json:"created_at"`
 	}
 	if err := stdjson.Unmarshal(original, &p); err != nil {
@@ -88,5 +90,7 @@ func expected(t *testing.T, original []byte) (r schema.Post) {
 	d.Author = schema.Account{ID: p.User.String(), Handle: p.Username, Name: p.Name}
 	d.Topic, d.CategoryID = schema.Topic{ID: p.Topic.String(), Title: p.Title}, p.Category.String()
 	d.PostNumber, d.Version, d.URL = p.Number, p.Version, fmt.Sprintf("https://forum.test/t/%s/%s/%d", p.Slug, p.Topic, p.Number)
+	d.ReplyToPostNumber = p.ReplyTo
+	d.AcceptedAnswer = p.Accepted
 	return r
 }

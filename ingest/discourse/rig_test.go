@@ -47,6 +47,12 @@ var accesses = map[string]Config{
 	"user key":  {UserAPIKey: userKey},
 }
 
+// withRestricted is a config that also publishes the restricted categories.
+func withRestricted(c Config) Config {
+	c.Categories.Restricted.All = true
+	return c
+}
+
 type tester interface {
 	Helper()
 	Fatalf(format string, args ...any)

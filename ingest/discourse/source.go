@@ -1,17 +1,23 @@
 // Package discourse reads a Discourse forum with read access alone.
 //
-// Three loops fetch posts, and decide nothing about them: the live scan, which
-// the message bus wakes, the backfill, and the sweep. They hand what they see to
-// one goroutine, the owner, which holds the tracker and the Log.
+// Several loops fetch posts, and decide nothing about them: the live scan, the
+// backfill, the sweep, and the rereads that the message bus, webhooks and people
+// ask for. They hand what they see to one goroutine, the owner, which holds the
+// tracker and the Log.
 //
-//	internal/api      HTTP, the request budget, decoding
-//	internal/paging   reads a range of ids, on any release of Discourse
-//	internal/tracker  posts seen in, changes out
-//	internal/ledger   the tracker's memory of each post
-//	internal/record   changes to records, and back
+//	internal/api       HTTP, the request budget, decoding
+//	internal/paging    reads a range of ids, on any release of Discourse
+//	internal/bus       follows the message bus
+//	internal/webhook   checks a webhook call
+//	internal/category  which categories may be published
+//	internal/tracker   posts seen in, changes out
+//	internal/ledger    the tracker's memory of each post
+//	internal/record    changes to records, and back
+//	internal/content   a post's uploads, and its JSON without the reader's own fields
 //
-// A new post goes through live.go, paging/pager.go, api/page.go, owner.go,
-// tracker/tracker.go and record/record.go.
+// A new post is fetched by live.go through reader.go, gets its category's flags
+// in publisher.go, and goes to owner.go. There tracker/tracker.go makes it a
+// change, and record/encode.go a record.
 package discourse
 
 import (
@@ -25,7 +31,7 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
-	"github.com/feedgate/feedgate/ingest/discourse/internal/bus"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/category"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/paging"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -61,33 +67,40 @@ func New(c Config, m *ingest.Monitor) (*Source, error) {
 	if err != nil {
 		return nil, err
 	}
-	m.Expect(schema.TypePost, schema.TypePostEdited, schema.TypePostRemoved, schema.TypePostRestored)
+	m.Expect(schema.TypePost, schema.TypePostEdited, schema.TypePostUpdated, schema.TypePostRemoved, schema.TypePostRestored)
 	return s, nil
 }
 
 // Run implements [ingest.Source].
 func (s *Source) Run(ctx context.Context, log ingest.Log) error {
 	defer s.transport.CloseIdleConnections()
-	owner, err := recoverOwner(s, log)
+	directory := category.NewDirectory(categoryGetter{s.client}, s.config.categoryRule(), min(maxFlagAge, s.config.sweepInterval()))
+	rereads := newRereads(directory)
+	busLoop := newBusLoop(s, rereads.onNews)
+	owner, err := recoverOwner(s, log, busLoop.listener)
 	if err != nil {
 		return err
 	}
-	health := newHealth(s.monitor)
+	requests := log.Requests()
+	publisher := newPublisher(owner, directory, newHealth(s.monitor), func(ids []int64) { rereads.posts.add(ids) })
 	detector := new(paging.Detector)
-	reader := func(name string, urgent bool) *reader {
-		return newReader(name, urgent, s, detector, owner, health)
-	}
+	reader := func(name string, level priority) *reader { return newReader(name, level, s, detector, publisher) }
+	live := newLiveScan(s, reader("live", urgent), busLoop)
 
-	busLoop := newBusLoop(s, func(bus.News) {})
-	live := newLiveScan(s, reader("live", true), busLoop)
 	loops, loopsCtx := errgroup.WithContext(ctx)
 	for _, loop := range []func(context.Context) error{
 		owner.run,
+		directory.Run,
+		publisher.run,
 		busLoop.run,
 		live.run,
-		secondLook{reader: reader("second look", false), requests: live.secondLooks}.run,
-		backfill{reader: reader("backfill", false), monitor: s.monitor}.run,
-		newSweep(s, reader("sweep", false)).run,
+		secondLook{reader: reader("second look", background), requests: live.secondLooks}.run,
+		backfill{reader: reader("backfill", background), monitor: s.monitor}.run,
+		newSweep(s, reader("sweep", background)).run,
+		func(ctx context.Context) error { return rereads.serve(ctx, requests) },
+		func(ctx context.Context) error { return rereads.readPosts(ctx, reader("posts", urgent)) },
+		func(ctx context.Context) error { return rereads.readTopics(ctx, reader("topics", urgent)) },
+		func(ctx context.Context) error { return rereads.readSuspects(ctx, reader("suspects", background)) },
 	} {
 		loops.Go(func() error { return runLoop(loopsCtx, loop) })
 	}
@@ -112,7 +125,7 @@ func (s *Source) Seek(log ingest.Log, position string) error {
 	if !ok {
 		return fmt.Errorf("%q is no forum position: give the id of the post to continue after, or 0", position)
 	}
-	owner, err := recoverOwner(s, log)
+	owner, err := recoverOwner(s, log, newBusLoop(s, nil).listener)
 	if err != nil {
 		return err
 	}

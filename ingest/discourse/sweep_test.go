@@ -31,7 +31,6 @@ func TestEachChangeIsAnnouncedOnce(t *testing.T) {
 			r.EditQuietly(11)
 			r.Set(12, sim.Hidden)
 			r.Set(13, sim.Deleted)
-			r.Set(14, sim.Unlisted)
 			r.pass(aSweep)
 			r.kill()
 			r.Set(12, sim.Normal)
@@ -73,7 +72,7 @@ func TestSweepsReachOlderPostsInTurn(t *testing.T) {
 func TestNoRemovalFromABadReply(t *testing.T) {
 	t.Parallel()
 	for _, fault := range []sim.Fault{sim.ServerError, sim.Hang, sim.Truncate, sim.HTML, sim.Blocked, sim.Downgrade, sim.RevokedKey} {
-		play(t, sim.Options{History: 20}, accesses["admin key"], func(r *rig) {
+		play(t, sim.Options{History: 20}, withRestricted(accesses["admin key"]), func(r *rig) {
 			r.Move(5, sim.RestrictedCategory)
 			all := r.publishAll()
 			r.Inject(fault, sim.Always)
@@ -88,16 +87,16 @@ func TestNoRemovalFromABadReply(t *testing.T) {
 	}
 }
 
-// The unlisted post is on no page, so only the lookup speaks for it.
+// On release 3.3 the backdated post is on no page, so only the lookup speaks for it.
 func TestNoRemovalFromABadLookup(t *testing.T) {
 	t.Parallel()
 	for _, fault := range []sim.Fault{sim.ServerError, sim.Truncate, sim.Blocked, sim.Downgrade, sim.RevokedKey} {
-		play(t, sim.Options{History: 20}, accesses["admin key"], func(r *rig) {
-			r.Move(5, sim.RestrictedCategory)
+		play(t, sim.Options{History: 120, Release: sim.V33}, withRestricted(accesses["admin key"]), func(r *rig) {
+			r.Move(100, sim.RestrictedCategory)
 			all := r.publishAll()
-			r.Set(5, sim.Unlisted)
+			r.Backdate(100)
 			r.setFront(func(w http.ResponseWriter, req *http.Request) {
-				if req.URL.Path == "/posts/5.json" && r.Fired(fault) == 0 {
+				if req.URL.Path == "/posts/100.json" && r.Fired(fault) == 0 {
 					r.Inject(fault, 1)
 				}
 				r.Forum.ServeHTTP(w, req)
@@ -107,6 +106,131 @@ func TestNoRemovalFromABadLookup(t *testing.T) {
 			r.want(all)
 		})
 	}
+}
+
+func TestABackdatedPostIsFoundAndAHoleAskedForOnce(t *testing.T) {
+	t.Parallel()
+	playAll(t, sim.Options{History: 120}, Config{}, func(r *rig) {
+		r.start()
+		backdated := r.Add(sim.Draft{Backdated: true})
+		r.Skip(20)
+		r.Post()
+		newest := r.Add(sim.Draft{Backdated: true})
+		r.pass(aSweep)
+		if got := r.ids(); len(got) != 3 || !slices.Contains(got, decimal(backdated)+":create") || got[2] != decimal(newest)+":create" {
+			r.t.Fatalf("the records are %v", got)
+		}
+		if d := r.posts()[2].Data; d.Topic.Title == "" || d.CategoryID == "" || d.Backfill {
+			r.t.Fatalf("the backdated post has %+v", d)
+		}
+		r.kill()
+		r.start()
+		lookups := r.Requests().Posts
+		r.pass(aSweep)
+		if n := r.Requests().Posts - lookups; n > 10 || r.stream.Len() != 3 {
+			r.t.Fatalf("the next sweep made %d lookups, and the records are %v", n, r.ids())
+		}
+	})
+}
+
+func TestPostsThatOnlyALookupServesAreRemovedOnce(t *testing.T) {
+	t.Parallel()
+	for name, hide := range map[string]func(*rig, sim.Post){
+		"deleted topic":   func(r *rig, p sim.Post) { r.SetTopic(p.Topic, sim.Deleted) },
+		"private message": func(r *rig, p sim.Post) { r.SetTopic(p.Topic, sim.Private) },
+		"unlisted topic":  func(r *rig, p sim.Post) { r.SetTopic(p.Topic, sim.Unlisted) },
+		"whisper":         func(r *rig, p sim.Post) { r.Set(p.ID, sim.Whisper) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			playAll(t, sim.Options{History: 120, Staff: true}, accesses["admin key"], func(r *rig) {
+				all := r.publishAll()
+				hide(r, all[69])
+				gone := len(all) - len(r.above(0))
+				r.pass(aSweep)
+				lookups := r.Requests().Posts
+				r.pass(aSweep)
+				if got := r.stream.Len() - len(all); got != gone || r.Requests().Posts-lookups > idsAhead+1 {
+					r.t.Fatalf("%d removals of %d, then %d lookups", got, gone, r.Requests().Posts-lookups)
+				}
+			})
+		})
+	}
+}
+
+func TestRetimedTopicsStopNothing(t *testing.T) {
+	t.Parallel()
+	playAll(t, sim.Options{History: 20}, Config{}, func(r *rig) {
+		all := r.publishAll()
+		for id := range int64(4) {
+			r.Retime(17+id, time.Now())
+		}
+		r.pass(aSweep)
+		next := r.Post()
+		r.pass(time.Second)
+		r.want(all, next)
+	})
+}
+
+func TestPostsOfACategoryThatBecameAllowedAreBackfill(t *testing.T) {
+	t.Parallel()
+	restrict := func(r *rig, on bool) { r.SetCategory(sim.Category{ID: 2, Name: "Support", Restricted: on}) }
+	reconfigure := func(r *rig, closed bool) {
+		r.stop()
+		r.config.Categories.Exclude = nil
+		if closed {
+			r.config.Categories.Exclude = []int64{2}
+		}
+		r.start()
+	}
+	for name, c := range map[string]struct {
+		config    Config
+		setClosed func(*rig, bool)
+	}{
+		"by the config":       {Config{}, reconfigure},
+		"by the forum":        {Config{}, restrict},
+		"by the forum, a key": {accesses["admin key"], restrict},
+	} {
+		t.Run(name, func(t *testing.T) {
+			play(t, sim.Options{History: 3}, c.config, func(r *rig) {
+				r.start()
+				r.prompt(r.Add(sim.Draft{Category: 2}))
+				c.setClosed(r, true)
+				r.Add(sim.Draft{Category: 2})
+				r.pass(aSweep)
+				r.prompt(r.Add(sim.Draft{Category: 1}))
+				c.setClosed(r, false)
+				r.pass(aSweep)
+				r.prompt(r.Add(sim.Draft{Category: 2}))
+				r.want(4, "4:remove:1", 6, "4:restore:2", 5, 7)
+				for i, p := range r.posts() {
+					if p.Data.Backfill != (i == 3 || i == 4) {
+						r.t.Fatalf("record %s has backfill %v", p.ID, p.Data.Backfill)
+					}
+				}
+			})
+		})
+	}
+}
+
+func TestAPostWaitsForItsCategorysFlags(t *testing.T) {
+	t.Parallel()
+	play(t, sim.Options{History: 3}, accesses["admin key"], func(r *rig) {
+		r.start()
+		r.pass(2 * time.Minute)
+		r.Inject(sim.CategoriesDown, sim.Always)
+		id := r.Post()
+		r.Add(sim.Draft{Category: sim.RestrictedCategory})
+		r.pass(time.Minute)
+		r.want()
+		r.is(status.Failing, "held back")
+		r.Inject(sim.CategoriesDown, 0)
+		r.pass(time.Minute)
+		r.want(id)
+		r.is(status.Running, "")
+		if r.posts()[0].Data.Backfill {
+			r.t.Fatalf("the held post counts as history")
+		}
+	})
 }
 
 func TestABackdatedPostIsNotRemoved(t *testing.T) {
@@ -137,7 +261,7 @@ func TestAKeyThatOnlyListsSeesRemovals(t *testing.T) {
 
 func TestALostGroupIsNotSilent(t *testing.T) {
 	t.Parallel()
-	play(t, sim.Options{History: 20}, accesses["admin key"], func(r *rig) {
+	play(t, sim.Options{History: 20}, withRestricted(accesses["admin key"]), func(r *rig) {
 		r.Move(5, sim.RestrictedCategory)
 		all := r.publishAll()
 		r.Inject(sim.LostGroup, sim.Always)

@@ -66,10 +66,11 @@ type Options struct {
 type Client struct {
 	options Options
 	// baseURL has no trailing slash, and publicURL no password either.
-	baseURL, publicURL string
-	redactor           *strings.Replacer
-	fetches            atomic.Uint64
-	slowedAsCrawler    atomic.Bool
+	baseURL         string
+	publicURL       *url.URL
+	redactor        *strings.Replacer
+	fetches         atomic.Uint64
+	slowedAsCrawler atomic.Bool
 }
 
 // New returns a client. It makes no request.
@@ -80,12 +81,12 @@ func New(options Options) (*Client, error) {
 	}
 	c := &Client{options: options, baseURL: u.String(), redactor: redact.New(options.Secrets...)}
 	u.User = nil
-	c.publicURL = u.String()
+	c.publicURL = u
 	return c, nil
 }
 
-// URL is the forum's address, without a password or a trailing slash.
-func (c *Client) URL() string { return c.publicURL }
+// URL is the forum's address, without a password or a trailing slash. Do not change it.
+func (c *Client) URL() *url.URL { return c.publicURL }
 
 // Redact hides the client's secrets in text that the forum sent.
 func (c *Client) Redact(text string) string { return c.redactor.Replace(text) }
@@ -256,11 +257,11 @@ func isOverloadCookie(c *http.Cookie) bool { return c.Name == "dosp" && c.Value 
 
 // readBody reads up to [MaxReply] bytes of a reply.
 func (c *Client) readBody(resp *http.Response) ([]byte, error) {
-	body, err := io.ReadAll(io.LimitReader(resp.Body, MaxReply))
-	if err != nil {
+	body := bytes.NewBuffer(make([]byte, 0, min(max(resp.ContentLength, 0), MaxReply)+bytes.MinRead))
+	if _, err := body.ReadFrom(io.LimitReader(resp.Body, MaxReply)); err != nil {
 		return nil, c.unreachable(err)
 	}
-	return body, nil
+	return body.Bytes(), nil
 }
 
 // Get returns the body of a reply of status 200. Any other status is a [StatusError].

@@ -1,6 +1,7 @@
 package api
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -34,6 +35,9 @@ type Page struct {
 	Size int
 	// Date is the forum's clock.
 	Date time.Time
+	// ByIDFrom is set if the forum failed to serve the page, and its posts were
+	// looked up by id instead. It is the lowest id that was asked for.
+	ByIDFrom int64
 }
 
 // Has reports whether the page lists a post.
@@ -41,7 +45,7 @@ func (p Page) Has(id int64) bool { return slices.Contains(p.IDs, id) }
 
 // Page fetches the posts before an id, or with zero the newest.
 func (c *Client) Page(ctx context.Context, before int64, policy Policy) (page Page, err error) {
-	r := request{purpose: "read the newest posts of " + c.publicURL, path: "/posts.json", policy: policy}
+	r := request{purpose: "read the newest posts of " + c.publicURL.String(), path: "/posts.json", policy: policy}
 	if before > 0 {
 		r.purpose = fmt.Sprintf("read the posts before %d of %s", before, c.publicURL)
 		r.path = fmt.Sprintf("/posts.json?before=%d", before)
@@ -66,18 +70,57 @@ func (c *Client) Page(ctx context.Context, before int64, policy Policy) (page Pa
 	return page, err
 }
 
+// A listedPost is a post's fields and its place in the reply, from one pass over the bytes.
+type listedPost struct {
+	fields     postJSON
+	start, end int64
+}
+
+// A postList refuses a list that is far longer than a page, before it has taken the memory.
+type postList []listedPost
+
+func (list *postList) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
+	if token, err := dec.ReadToken(); err != nil || token.Kind() != '[' {
+		return ErrNotDiscourse
+	}
+	*list = make(postList, 0, PageSize)
+	for dec.PeekKind() != ']' {
+		if len(*list) == 20*PageSize {
+			return ErrNotDiscourse
+		}
+		*list = append(*list, listedPost{})
+		if err := (*list)[len(*list)-1].decode(dec); err != nil {
+			return err
+		}
+	}
+	_, err := dec.ReadToken()
+	return err
+}
+
+func (l *listedPost) decode(dec *jsontext.Decoder) (err error) {
+	l.start = dec.InputOffset() // before any comma and space
+	if dec.PeekKind() == '{' {
+		err = json.UnmarshalDecode(dec, &l.fields)
+	} else {
+		err = dec.SkipValue()
+	}
+	l.end = dec.InputOffset()
+	return err
+}
+
 // ParsePage decodes the reply to a request for the posts before an id.
 func ParsePage(body []byte, before int64) (Page, error) {
 	var reply struct {
-		Posts []jsontext.Value `json:"latest_posts"`
+		Posts postList `json:"latest_posts"`
 	}
-	if json.Unmarshal(body, &reply, rawjson.Lenient) != nil || reply.Posts == nil || len(reply.Posts) > 20*PageSize {
+	if json.Unmarshal(body, &reply, rawjson.Lenient) != nil || reply.Posts == nil {
 		return Page{}, ErrNotDiscourse
 	}
 	page := Page{Before: before, Size: len(body), Posts: make([]Post, 0, len(reply.Posts))}
 	previous, tooHigh := before, 0
-	for _, original := range reply.Posts {
-		post := ParsePost(original)
+	for i := range reply.Posts {
+		listed := &reply.Posts[i]
+		post := listed.fields.post(bytes.TrimLeft(body[listed.start:listed.end], ", \t\r\n"))
 		switch {
 		case post.ID == 0:
 			post.NextID = previous // the forum lists the newest first
@@ -100,4 +143,18 @@ func ParsePage(body []byte, before int64) (Page, error) {
 	}
 	SortPosts(page.Posts)
 	return page, nil
+}
+
+// PageOf makes a page of the posts that were looked up by id, for the ids from
+// `from` up to before.
+func PageOf(posts []Post, from, before int64) Page {
+	SortPosts(posts)
+	page := Page{Before: before, Posts: posts, ByIDFrom: from, Date: time.Now()}
+	for _, p := range slices.Backward(posts) {
+		page.IDs = append(page.IDs, p.ID)
+		page.Lowest = p.ID
+		page.Highest = max(page.Highest, p.ID)
+		page.Size += len(p.Original)
+	}
+	return page
 }

@@ -31,21 +31,33 @@ type Post struct {
 	// ID is zero if the post has none. NextID is then the id that follows it on
 	// its page, if any.
 	ID, NextID int64
-	// Original is the post's JSON.
+	// Original is the post's JSON, but for its last Omitted bytes.
 	Original []byte
+	Omitted  int64
 	// Flaw, if set, is why the post cannot become a record.
 	Flaw schema.RejectReason
+	// Partial is set if the flaw kept some fields from being decoded.
+	Partial bool
+	// Unreadable marks an id that the forum fails to serve. TopicID is then set if
+	// it is the post's topic that fails, and the content is empty.
+	Unreadable bool
 
 	Author               schema.Account
 	Topic                schema.Topic
 	TopicSlug            string
-	Category             int64
-	Number, Version      int
+	TopicID, Category    int64
+	Number, ReplyTo      int
+	Version              int
 	Text                 string
 	TextHash             uint32
 	CreatedAt, UpdatedAt time.Time
-	// Withdrawn marks a hidden or deleted post, which some readers are still served.
+	// Accepted is nil unless the forum has the Solved plugin.
+	Accepted *bool
+	// Withdrawn marks a post that is served although subscribers must not hold it:
+	// one that is hidden, deleted, a whisper, or the placeholder of an author's deletion.
 	Withdrawn bool
+	// action marks a moderator's note, such as "closed".
+	action bool
 
 	// Fetch numbers the request that brought the post. A higher one has newer data.
 	Fetch uint64
@@ -53,6 +65,17 @@ type Post struct {
 
 // Place is where the post sorts: at its id, or without one at the next id.
 func (p *Post) Place() int64 { return cmp.Or(p.ID, p.NextID) }
+
+// IsSound reports whether the post was read, and can become a record.
+func (p *Post) IsSound() bool { return p.Flaw == "" && !p.Unreadable }
+
+// ContainsPost reports whether sorted posts have one with this id.
+func ContainsPost(posts []Post, id int64) bool {
+	_, found := slices.BinarySearchFunc(posts, id, func(p Post, id int64) int {
+		return cmp.Or(cmp.Compare(p.Place(), id), cmp.Compare(p.ID, id))
+	})
+	return found
+}
 
 // SortPosts sorts posts by id, which is oldest first.
 func SortPosts(posts []Post) {
@@ -64,50 +87,74 @@ func SortPosts(posts []Post) {
 // postJSON has the fields of a post that are decoded. Plugins may give a field
 // any type, so each is decoded as a [loose] value.
 type postJSON struct {
-	ID         loose `json:"id"`
-	UserID     loose `json:"user_id"`
-	Username   loose `json:"username"`
-	Name       loose `json:"name"`
-	TopicID    loose `json:"topic_id"`
-	TopicTitle loose `json:"topic_title"`
-	TopicSlug  loose `json:"topic_slug"`
-	CategoryID loose `json:"category_id"`
-	PostNumber loose `json:"post_number"`
-	Version    loose `json:"version"`
-	Raw        loose `json:"raw"`
-	CreatedAt  loose `json:"created_at"`
-	UpdatedAt  loose `json:"updated_at"`
-	DeletedAt  loose `json:"deleted_at"`
-	Hidden     loose `json:"hidden"`
+	ID          loose `json:"id"`
+	UserID      loose `json:"user_id"`
+	Username    loose `json:"username"`
+	Name        loose `json:"name"`
+	TopicID     loose `json:"topic_id"`
+	TopicTitle  loose `json:"topic_title"`
+	TopicSlug   loose `json:"topic_slug"`
+	CategoryID  loose `json:"category_id"`
+	PostNumber  loose `json:"post_number"`
+	Version     loose `json:"version"`
+	Raw         loose `json:"raw"`
+	CreatedAt   loose `json:"created_at"`
+	UpdatedAt   loose `json:"updated_at"`
+	DeletedAt   loose `json:"deleted_at"`
+	Hidden      loose `json:"hidden"`
+	UserDeleted loose `json:"user_deleted"`
+	PostType    loose `json:"post_type"`
+	ReplyTo     loose `json:"reply_to_post_number"`
+	Accepted    loose `json:"accepted_answer"`
 }
+
+// The values of post_type, other than that of a regular post.
+const (
+	moderatorActionType = 2
+	smallActionType     = 3
+	whisperType         = 4
+)
 
 // ParsePost decodes a post. Of a flawed one it decodes what it can.
 func ParsePost(original []byte) Post {
 	var fields postJSON
 	err := json.Unmarshal(original, &fields, rawjson.Lenient)
+	p := fields.post(original)
+	p.Partial = err != nil
+	if err != nil && p.Flaw != schema.RejectTooDeep && !jsontext.Value(original).IsValid(rawjson.Lenient) {
+		p.Flaw = schema.RejectInvalidJSON
+	}
+	return p
+}
+
+func (f *postJSON) post(original []byte) Post {
+	postType := f.PostType.id()
 	p := Post{
-		ID:        fields.ID.id(),
+		ID:        f.ID.id(),
 		Original:  original,
-		Author:    schema.Account{ID: fields.UserID.digits(), Handle: fields.Username.text(), Name: fields.Name.text()},
-		Topic:     schema.Topic{ID: fields.TopicID.digits(), Title: fields.TopicTitle.text()},
-		TopicSlug: fields.TopicSlug.text(),
-		Category:  fields.CategoryID.id(),
-		Number:    int(fields.PostNumber.id()),
-		Version:   int(fields.Version.id()),
-		Text:      fields.Raw.text(),
-		CreatedAt: fields.CreatedAt.time(),
-		UpdatedAt: fields.UpdatedAt.time(),
-		Withdrawn: fields.Hidden.isTrue() || fields.DeletedAt.text() != "",
+		Author:    schema.Account{ID: f.UserID.digits(), Handle: f.Username.text(), Name: f.Name.text()},
+		Topic:     schema.Topic{ID: f.TopicID.digits(), Title: f.TopicTitle.text()},
+		TopicSlug: f.TopicSlug.text(),
+		TopicID:   f.TopicID.id(),
+		Category:  f.CategoryID.id(),
+		Number:    int(f.PostNumber.id()),
+		ReplyTo:   int(f.ReplyTo.id()),
+		Version:   int(f.Version.id()),
+		Text:      f.Raw.text(),
+		CreatedAt: f.CreatedAt.time(),
+		UpdatedAt: f.UpdatedAt.time(),
+		Withdrawn: f.Hidden.isTrue() || f.DeletedAt.text() != "" || f.UserDeleted.isTrue() || postType == whisperType,
+		action:    postType == moderatorActionType || postType == smallActionType,
 	}
 	p.TextHash = crc32.ChecksumIEEE([]byte(p.Text))
-
+	if f.Accepted.isTrue() || f.Accepted.isFalse() {
+		p.Accepted = new(f.Accepted.isTrue())
+	}
 	switch {
 	case !utf8.Valid(original):
 		p.Flaw = schema.RejectInvalidUTF8
 	case rawjson.TooDeep(original):
 		p.Flaw = schema.RejectTooDeep
-	case err != nil && !jsontext.Value(original).IsValid(rawjson.Lenient):
-		p.Flaw = schema.RejectInvalidJSON
 	case p.ID == 0:
 		p.Flaw = schema.RejectMissingID
 	}
@@ -132,6 +179,8 @@ func (l *loose) UnmarshalJSONFrom(dec *jsontext.Decoder) error {
 }
 
 func (l loose) isTrue() bool { return l.kind == 't' }
+
+func (l loose) isFalse() bool { return l.kind == 'f' }
 
 func (l loose) text() string {
 	if l.kind != '"' {

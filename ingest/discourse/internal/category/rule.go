@@ -70,6 +70,12 @@ func NewFlags(rule Rule, known map[int64]Category) Flags { return Flags{rule: ru
 // Name returns a category's name, or nothing if that is unknown.
 func (f Flags) Name(id int64) string { return f.known[id].Name }
 
+// Lists reports whether the forum showed a category when it was last asked for it.
+func (f Flags) Lists(id int64) bool {
+	_, known := f.known[id]
+	return known
+}
+
 // Verdict applies the rule to a category.
 func (f Flags) Verdict(id int64) Verdict {
 	r := f.rule

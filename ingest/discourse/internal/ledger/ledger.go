@@ -5,6 +5,7 @@
 package ledger
 
 import (
+	"cmp"
 	"iter"
 	"slices"
 )
@@ -12,90 +13,84 @@ import (
 // maxUnpacked bounds the shards that are kept unpacked.
 const maxUnpacked = 4
 
-// A Status is what subscribers were last told of a post.
-type Status uint8
-
-// The statuses.
-const (
-	Unpublished Status = iota
-	Published
-	Removed
-)
-
-// An Entry is what the ledger knows of one id. An unknown id has the zero Entry.
-type Entry struct {
-	// Changes counts the post's records other than its creation.
-	Changes uint32
-	Version uint16
-	Status  Status
-	// Rejected is set until the post is next seen without a flaw.
-	Rejected bool
-}
-
-// A Ledger holds an [Entry] for every id. It is for one goroutine.
+// A Ledger holds an [Entry] for every id. The zero value is empty. It is for one goroutine.
 type Ledger struct {
-	numbers []int64 // of all shards, ascending
-	packed  map[int64][]byte
-	// unsaved has the packed shards that changed since [Ledger.TakeChanges].
-	unsaved  map[int64][]byte
+	shards   []*shard // by number
 	unpacked []*shard // the one used last comes last
+	unsaved  []*shard
 }
 
 type shard struct {
-	number  int64
-	entries []Entry // up to the last one that was set
-	changed bool
+	number int64
+	packed []byte
+	topics topicFilter
+	// entries is set while the shard is unpacked. It ends with the last one that was set.
+	entries []Entry
+	// stale is set while packed lacks a change, and unsaved until TakeChanges has returned it.
+	stale, unsaved bool
 }
 
-// New returns an empty ledger.
-func New() *Ledger {
-	return &Ledger{packed: map[int64][]byte{}, unsaved: map[int64][]byte{}}
+// A topicFilter tells most of the topics that a shard has no post of, so that
+// a search for a topic need not unpack every shard.
+type topicFilter [64]uint64
+
+func (f *topicFilter) add(topic int64) { f[uint64(topic)/64%64] |= 1 << (uint64(topic) % 64) }
+
+func (f *topicFilter) mayHave(topic int64) bool {
+	return f[uint64(topic)/64%64]>>(uint64(topic)%64)&1 == 1
 }
 
 // Load takes a shard from a checkpoint. It checks the shard, so that unpacking
 // cannot fail later.
 func (l *Ledger) Load(number int64, packed []byte) error {
-	if _, err := unpack(packed); err != nil {
+	entries, err := unpack(packed)
+	if err != nil {
 		return err
 	}
-	l.packed[number] = packed
-	l.addNumber(number)
+	s := l.findOrAdd(number)
+	s.packed = packed
+	for _, e := range entries {
+		s.topics.add(e.Topic)
+	}
 	return nil
 }
 
 // Get returns an id's entry.
 func (l *Ledger) Get(id int64) Entry {
-	entries := l.shard(id / shardSize).entries
-	if i := int(id % shardSize); i < len(entries) {
-		return entries[i]
+	if at, found := l.search(id / shardSize); found {
+		if entries := l.open(l.shards[at]); int(id%shardSize) < len(entries) {
+			return entries[id%shardSize]
+		}
 	}
 	return Entry{}
 }
 
 // Set replaces an id's entry.
 func (l *Ledger) Set(id int64, e Entry) {
-	s := l.shard(id / shardSize)
-	if len(s.entries) == 0 {
-		l.addNumber(s.number)
-	}
+	s := l.findOrAdd(id / shardSize)
 	i := int(id % shardSize)
-	if i >= len(s.entries) {
-		s.entries = append(s.entries, make([]Entry, i+1-len(s.entries))...)
+	if have := len(l.open(s)); i >= have {
+		s.entries = append(s.entries, make([]Entry, i+1-have)...)
 	}
 	s.entries[i] = e
-	s.changed = true
+	s.topics.add(e.Topic)
+	s.stale = true
+	if !s.unsaved {
+		s.unsaved = true
+		l.unsaved = append(l.unsaved, s)
+	}
 }
 
 // Published yields the ids in (after, through] whose posts are published, ascending.
 func (l *Ledger) Published(after, through int64) iter.Seq[int64] {
 	return func(yield func(int64) bool) {
-		first, _ := slices.BinarySearch(l.numbers, after/shardSize)
-		for _, number := range l.numbers[first:] {
-			if number > through/shardSize {
+		first, _ := l.search(after / shardSize)
+		for _, s := range l.shards[first:] {
+			if s.number > through/shardSize {
 				return
 			}
-			for i, e := range l.shard(number).entries {
-				id := number*shardSize + int64(i)
+			for i, e := range l.open(s) {
+				id := s.number*shardSize + int64(i)
 				if e.Status == Published && id > after && id <= through && !yield(id) {
 					return
 				}
@@ -104,47 +99,74 @@ func (l *Ledger) Published(after, through int64) iter.Seq[int64] {
 	}
 }
 
-// TakeChanges returns, by number, the packed shards that changed since the last call.
-func (l *Ledger) TakeChanges() map[int64][]byte {
+// InTopics returns, ascending, the ids of the posts that were last published in
+// one of the topics. Those that were removed since are included.
+func (l *Ledger) InTopics(topics []int64) (ids []int64) {
+	topics = slices.Sorted(slices.Values(topics))
+	for _, s := range l.shards {
+		if !slices.ContainsFunc(topics, s.topics.mayHave) {
+			continue
+		}
+		for i, e := range l.open(s) {
+			if _, found := slices.BinarySearch(topics, e.Topic); found && e.Topic != 0 {
+				ids = append(ids, s.number*shardSize+int64(i))
+			}
+		}
+	}
+	return ids
+}
+
+// Compact packs every shard, which is how an idle forum keeps its ledger.
+func (l *Ledger) Compact() {
 	for _, s := range l.unpacked {
-		l.repack(s)
+		s.close()
 	}
 	l.unpacked = nil
-	changes := l.unsaved
-	l.unsaved = map[int64][]byte{}
+}
+
+// TakeChanges returns, by number, the packed shards that changed since the last call.
+func (l *Ledger) TakeChanges() map[int64][]byte {
+	l.Compact()
+	changes := map[int64][]byte{}
+	for _, s := range l.unsaved {
+		changes[s.number] = s.packed
+		s.unsaved = false
+	}
+	l.unsaved = nil
 	return changes
 }
 
-func (l *Ledger) addNumber(number int64) {
-	if i, found := slices.BinarySearch(l.numbers, number); !found {
-		l.numbers = slices.Insert(l.numbers, i, number)
-	}
+func (l *Ledger) search(number int64) (int, bool) {
+	return slices.BinarySearchFunc(l.shards, number, func(s *shard, number int64) int { return cmp.Compare(s.number, number) })
 }
 
-// shard unpacks a shard unless it is unpacked, in place of the one used longest ago.
-func (l *Ledger) shard(number int64) *shard {
-	for i, s := range slices.Backward(l.unpacked) {
-		if s.number == number {
-			l.unpacked = append(slices.Delete(l.unpacked, i, i+1), s)
-			return s
-		}
+func (l *Ledger) findOrAdd(number int64) *shard {
+	at, found := l.search(number)
+	if !found {
+		l.shards = slices.Insert(l.shards, at, &shard{number: number})
+	}
+	return l.shards[at]
+}
+
+// open returns a shard's entries. It unpacks them if it must, in place of the shard used longest ago.
+func (l *Ledger) open(s *shard) []Entry {
+	if i := slices.Index(l.unpacked, s); i >= 0 {
+		l.unpacked = slices.Delete(l.unpacked, i, i+1)
+	} else if s.packed != nil {
+		s.entries, _ = unpack(s.packed) // Load has checked it
 	}
 	if len(l.unpacked) == maxUnpacked {
-		l.repack(l.unpacked[0])
+		l.unpacked[0].close()
 		l.unpacked = slices.Delete(l.unpacked, 0, 1)
 	}
-	s := &shard{number: number}
-	if packed, ok := l.packed[number]; ok {
-		s.entries, _ = unpack(packed) // Load has checked it
-	}
 	l.unpacked = append(l.unpacked, s)
-	return s
+	return s.entries
 }
 
-func (l *Ledger) repack(s *shard) {
-	if s.changed {
-		packed := pack(s.entries)
-		l.packed[s.number] = packed
-		l.unsaved[s.number] = packed
+func (s *shard) close() {
+	if s.stale {
+		s.packed = pack(s.entries)
+		s.stale = false
 	}
+	s.entries = nil
 }

@@ -6,29 +6,41 @@ import (
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
 )
 
-// Absent reads the page of each id, and sorts out the ids that it does not list.
-// An id is unsure if its page is full and may be sorted by time, as a backdated
-// post is then missing too. visibleID is any visible post, or zero.
-func (p Pager) Absent(ctx context.Context, ids []int64, visibleID int64) (absent, unsure []int64, err error) {
-	sortedByID := false
-	if visibleID > 0 {
-		page, err := p.Page(ctx, visibleID)
-		if err != nil {
-			return nil, nil, err
-		}
-		sortedByID = ByTime.afterPageBeforePost(page) == ByID
+// On release 3.3 a post whose time was moved back is on no page, as 50 posts with
+// lower ids and later times come first. The methods in this file tell when a
+// post's absence from its page proves that it is gone.
+
+// ListsAll reports whether page lacks no visible post from [Pager.CompleteFrom] on.
+// It may take a request to find out.
+func (p Pager) ListsAll(ctx context.Context, page api.Page) (bool, error) {
+	if page.ByIDFrom > 0 || len(page.Posts) < api.PageSize {
+		return true, nil
 	}
-	for _, id := range ids {
-		page, err := p.Page(ctx, id+1)
-		switch {
-		case err != nil:
-			return nil, nil, err
-		case page.Has(id):
-		case sortedByID || len(page.Posts) < api.PageSize:
-			absent = append(absent, id)
-		default:
-			unsure = append(unsure, id)
-		}
+	if p.Detector.Mode() == ByID || page.Has(page.Before) {
+		return p.Detector.Mode() == ByID, nil
 	}
-	return absent, unsure, nil
+	// A full page that lacks an id is from a release from 3.3 on. Which one?
+	p.Detector.update(func(m Mode) Mode { return max(m, ByTime) })
+	byTime, err := p.HidesBackdated(ctx, page.Highest)
+	return !byTime && p.Detector.Mode() == ByID, err
+}
+
+// MayHideBackdated reports whether release 3.3 has not been ruled out.
+func (p Pager) MayHideBackdated() bool {
+	mode := p.Detector.Mode()
+	return mode == Unknown || mode == ByTime
+}
+
+// HidesBackdated reports whether the forum has release 3.3. visibleID is a post
+// that a page has just listed. It may take two requests to find out.
+func (p Pager) HidesBackdated(ctx context.Context, visibleID int64) (bool, error) {
+	if err := p.detect(ctx, visibleID); err != nil || p.Detector.Mode() != ByTime {
+		return false, err
+	}
+	page, err := p.PageAbove(ctx, visibleID, visibleID)
+	if err != nil {
+		return false, err
+	}
+	p.Detector.update(func(m Mode) Mode { return m.afterPageBeforePost(page) })
+	return page.Has(visibleID), nil
 }

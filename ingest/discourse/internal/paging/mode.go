@@ -33,11 +33,20 @@ func (m Mode) skipsInvisible() bool { return m >= ByTime }
 
 // after returns the mode once page has been seen.
 func (m Mode) after(page api.Page) Mode {
-	reachesPastRange := page.Lowest > 0 && page.Lowest < cmp.Or(page.Before, page.Highest)-api.PageSize
-	if reachesPastRange {
-		return max(m, ByTime)
+	if page.ByIDFrom > 0 || len(page.IDs) == 0 {
+		return m
+	}
+	if page.Lowest < cmp.Or(page.Before, page.Highest)-api.PageSize || spansMoreThanARange(page) {
+		m = max(m, ByTime)
+	}
+	if page.Has(page.Before) {
+		return min(m, ByTime)
 	}
 	return m
+}
+
+func spansMoreThanARange(page api.Page) bool {
+	return len(page.IDs) >= api.PageSize && page.Highest-page.Lowest >= api.PageSize
 }
 
 // afterPageBeforePost returns the mode once page has been seen, given that
@@ -45,7 +54,7 @@ func (m Mode) after(page api.Page) Mode {
 // to sort by id. So if that post is missing, the forum sorts by id.
 func (m Mode) afterPageBeforePost(page api.Page) Mode {
 	switch {
-	case !m.skipsInvisible():
+	case !m.skipsInvisible(), page.ByIDFrom > 0:
 		return m
 	case page.Has(page.Before):
 		return ByTime
@@ -56,11 +65,14 @@ func (m Mode) afterPageBeforePost(page api.Page) Mode {
 // completeFrom is the lowest id from which page lists every visible post. It is
 // the next `before` on the way down, and zero if there is nothing below.
 func (m Mode) completeFrom(page api.Page) int64 {
+	if page.ByIDFrom > 0 {
+		return page.ByIDFrom
+	}
 	if len(page.Posts) == 0 && m.skipsInvisible() {
 		return 0
 	}
 	from, leastStep := page.Lowest, int64(Step)
-	if m != ByID && len(page.IDs) >= api.PageSize && page.Highest-page.Lowest >= api.PageSize {
+	if m != ByID && spansMoreThanARange(page) {
 		// In a list by time, the last posts may be far older ones whose time was
 		// moved forward. So only the first half of the list is relied on.
 		from = slices.Max(page.IDs[api.PageSize/2:])

@@ -42,14 +42,20 @@ type Visitor func(Window) (more bool, err error)
 
 // A Pager reads one forum's pages.
 type Pager struct {
-	// Fetch returns the page before an id, or with zero the newest.
-	Fetch    func(ctx context.Context, before int64) (api.Page, error)
+	// Fetch returns the page before an id, or with zero the newest. If it has to
+	// look the posts up by id, only those above after are needed.
+	Fetch    func(ctx context.Context, after, before int64) (api.Page, error)
 	Detector *Detector
 }
 
-// Page fetches one page, and learns from it.
+// Page fetches the page before an id, or with zero the newest, and learns from it.
 func (p Pager) Page(ctx context.Context, before int64) (api.Page, error) {
-	page, err := p.Fetch(ctx, before)
+	return p.PageAbove(ctx, 0, before)
+}
+
+// PageAbove is [Pager.Page] for a caller that needs only the ids above after.
+func (p Pager) PageAbove(ctx context.Context, after, before int64) (api.Page, error) {
+	page, err := p.Fetch(ctx, after, before)
 	if err != nil {
 		return api.Page{}, err
 	}
@@ -60,9 +66,9 @@ func (p Pager) Page(ctx context.Context, before int64) (api.Page, error) {
 	return page, nil
 }
 
-// CompleteFrom is the lowest id from which the newest page lists every visible
-// post. It is zero if the page is empty.
-func (p Pager) CompleteFrom(newest api.Page) int64 { return p.Detector.Mode().completeFrom(newest) }
+// CompleteFrom is the lowest id from which a page lists every visible post. It
+// is zero if there is no post below the page, or if the newest page is empty.
+func (p Pager) CompleteFrom(page api.Page) int64 { return p.Detector.Mode().completeFrom(page) }
 
 // Scan reads the ids in (after, through] in windows, oldest first. Windows widen
 // where posts are sparse.
@@ -71,7 +77,7 @@ func (p Pager) Scan(ctx context.Context, after, through int64, visit Visitor) er
 	denseBelow := after // a window that ended here was too large
 	for after < through {
 		width = min(width, through-after)
-		top, err := p.Page(ctx, after+width+1)
+		top, err := p.PageAbove(ctx, after, after+width+1)
 		if err != nil {
 			return err
 		}
@@ -159,7 +165,7 @@ func (p Pager) walkDown(ctx context.Context, page api.Page, after int64, visit f
 		if !visit(page, completeFrom) || completeFrom <= after+1 {
 			return nil
 		}
-		next, err := p.Page(ctx, completeFrom)
+		next, err := p.PageAbove(ctx, after, completeFrom)
 		if err != nil {
 			return err
 		}
@@ -177,7 +183,7 @@ func (p Pager) detect(ctx context.Context, above int64) error {
 		return nil
 	}
 	const farAbove = 1_000_000_000
-	if _, err := p.Page(ctx, above+farAbove); err != nil {
+	if _, err := p.PageAbove(ctx, above+farAbove, above+farAbove); err != nil {
 		return err
 	}
 	p.Detector.update(func(m Mode) Mode { return max(m, ByRange) })

@@ -68,7 +68,7 @@ func TestScanReadsEachPostOnceInOrder(t *testing.T) {
 	for _, release := range discoursetest.Releases() {
 		for _, density := range []float64{0.02, 0.6, 1} {
 			forum := discoursetest.New(discoursetest.Options{Release: release, History: 1500, Density: density, Terse: true})
-			pager := Pager{Detector: new(Detector), Fetch: func(_ context.Context, before int64) (api.Page, error) {
+			pager := Pager{Detector: new(Detector), Fetch: func(_ context.Context, _, before int64) (api.Page, error) {
 				reply := httptest.NewRecorder()
 				forum.ServeHTTP(reply, httptest.NewRequest(http.MethodGet, fmt.Sprint("/posts.json?before=", before), nil))
 				return api.ParsePage(reply.Body.Bytes(), before)

@@ -64,7 +64,7 @@ func (p Pager) SearchAbove(ctx context.Context, id int64, maxEmpty int, isHistor
 
 func highestHistory(page api.Page, isHistory IsHistory) int64 {
 	for i := range slices.Backward(page.Posts) {
-		if isHistory(&page.Posts[i]) {
+		if post := &page.Posts[i]; !post.Unreadable && isHistory(post) {
 			return page.Posts[i].ID
 		}
 	}
@@ -81,7 +81,7 @@ func (p Pager) FindHistoryEnd(ctx context.Context, newest api.Page, after int64,
 	previous, end := newest.Highest, int64(0)
 	err := p.walkDown(ctx, newest, after, func(page api.Page, _ int64) bool {
 		for _, post := range slices.Backward(page.Posts) {
-			if post.ID == 0 {
+			if post.ID == 0 || post.Unreadable {
 				continue
 			}
 			if previous-post.ID > api.PageSize && isHistory(&post) {

@@ -22,6 +22,8 @@ type Cursors struct {
 	SweepFrom int64 `json:"slice,string,omitzero"`
 	// SweptAt is when the last sweep began.
 	SweptAt time.Time `json:"swept_at"`
+	// SweptThrough is the position at that time.
+	SweptThrough int64 `json:"swept_through,string,omitzero"`
 }
 
 // Backfill is the progress through history.
@@ -107,15 +109,31 @@ func (c *Cursors) extendHistory(id int64) {
 	c.Backfill = Backfill{} // to be planned again, now that there is history
 }
 
-// advance notes that the backfill, or else the live scan, has come as far as id.
-func (c *Cursors) advance(id int64, backfill bool) {
-	switch {
-	case backfill && c.Backfill.pending(id):
-		c.Backfill.Done = id
-	case !backfill && id > c.Position:
-		c.Position = id
-		c.OpenHistory = OpenHistory{}
+// mayCreate reports whether a post that was never published is for the backfill,
+// or else for the other loops, to publish.
+func (c *Cursors) mayCreate(id int64, byBackfill bool) bool {
+	if c.Backfill.pending(id) {
+		return byBackfill
 	}
+	return id > c.Floor
+}
+
+// unread reports whether the backfill, or else the live scan, has yet to pass id.
+func (c *Cursors) unread(id int64, byBackfill bool) bool {
+	if byBackfill {
+		return c.Backfill.pending(id)
+	}
+	return id > c.Position
+}
+
+// advance moves the backfill, or else the position, to an unread id.
+func (c *Cursors) advance(id int64, byBackfill bool) {
+	if byBackfill {
+		c.Backfill.Done = id
+		return
+	}
+	c.Position = id
+	c.OpenHistory = OpenHistory{}
 }
 
 // seek moves the position. Posts that it passes over are never reported. Those
@@ -125,5 +143,6 @@ func (c *Cursors) seek(position int64) {
 		c.Floor = position
 	}
 	c.Position = position
+	c.SweptThrough = position
 	c.OpenHistory = OpenHistory{}
 }

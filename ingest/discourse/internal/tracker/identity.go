@@ -2,118 +2,167 @@ package tracker
 
 import (
 	"cmp"
+	"encoding/binary"
 	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/ledger"
 )
 
-// A forum that is restored from a backup hands out its last ids again, and a
-// wrong url brings another forum's ids. Either would turn into false edits and
-// removals. The checks in this file compare the forum with the recent posts.
-
 const (
-	// maxReusedIDs is how many recent ids may come back as other posts before the source stops.
+	// maxRecent is how many of the newest posts are remembered.
+	maxRecent = 1000
+	// maxReusedIDs is how many of their ids may come back as other posts before the source stops.
 	maxReusedIDs = 3
-	// maxVanished is how many of the newest posts, gone at once, look like a restored backup.
-	maxVanished = 10
 )
 
 // A ReplacedError says that the forum's ids now mean other posts than before.
 type ReplacedError struct{ IDs []int64 }
 
 func (e *ReplacedError) Error() string {
-	return fmt.Sprintf("posts %v have other creation times than before: the forum was restored from a backup or replaced", e.IDs)
+	return fmt.Sprintf("posts %v have other creation times and texts than before: the forum was restored from a backup or replaced", e.IDs)
 }
 
-// reusedIDs is the set of recent ids that came back as other posts.
-type reusedIDs map[int64]bool
+// identity tells whether the forum is still the same one. A forum that is restored
+// from a backup hands out its last ids again, and a wrong url brings another
+// forum's ids. Either would turn into false edits and removals.
+type identity struct {
+	// recent holds the newest posts that were seen, published or not, by id.
+	recent []recentPost
+	// reused is the set of recent ids that came back as other posts.
+	reused  map[int64]bool
+	unsaved bool
+}
 
-// check adds the ids that now mean other posts, and fails once there are too many.
-func (reused reusedIDs) check(posts []api.Post, recent *recentPosts) error {
-	var highestUnchanged int64
-	var retimedTopic string // staff can change the times of a topic's posts, which keep their text
-	for i := range slices.Backward(posts) {
-		p := &posts[i]
-		known := recent.find(p.ID)
-		switch {
-		case known == nil || p.CreatedAt.IsZero() || known.createdAt == (time.Time{}).UnixMilli():
-		case known.createdAt == p.CreatedAt.UnixMilli():
-			highestUnchanged = max(highestUnchanged, p.ID)
-		case known.textHash == p.TextHash && (highestUnchanged > 0 || cmp.Or(retimedTopic, p.Topic.ID) == p.Topic.ID):
-			retimedTopic = p.Topic.ID
-		default:
-			reused[p.ID] = true
-		}
+type recentPost struct {
+	id        int64
+	createdAt int64 // Unix milliseconds
+	textHash  uint32
+}
+
+// matches reports whether p may be the same post. Staff can change a post's time,
+// and an author its text, so only both together make it another post.
+func (r *recentPost) matches(p *api.Post) bool {
+	noTime := p.CreatedAt.IsZero() || r.createdAt == (time.Time{}).UnixMilli()
+	return noTime || r.createdAt == p.CreatedAt.UnixMilli() || r.textHash == p.TextHash
+}
+
+func (d *identity) search(id int64) (int, bool) {
+	return slices.BinarySearchFunc(d.recent, id, func(p recentPost, id int64) int { return cmp.Compare(p.id, id) })
+}
+
+// find returns nil for a post that is not recent.
+func (d *identity) find(id int64) *recentPost {
+	if i, ok := d.search(id); ok {
+		return &d.recent[i]
 	}
-	if len(reused) >= maxReusedIDs {
-		return &ReplacedError{slices.Sorted(maps.Keys(reused))[:maxReusedIDs]}
-	}
-	// A backup lacks only the last ids, so none below an unchanged post was reused.
-	maps.DeleteFunc(reused, func(id int64, _ bool) bool { return id <= highestUnchanged })
 	return nil
 }
 
-// A Mismatch is a way in which the forum's newest page does not fit the cursors.
-type Mismatch int
-
-// The mismatches.
-const (
-	NoMismatch Mismatch = iota
-	// FloorPastEnd means that the position was set above the forum's newest post.
-	FloorPastEnd
-	// RecentPostsGone means that the forum's posts end below all the recent ones.
-	RecentPostsGone
-)
-
-// CheckNewest compares the forum's newest page with what is known. Its error is
-// a [ReplacedError].
-func (t *Tracker) CheckNewest(newest api.Page) (Mismatch, error) {
-	recent := t.recent.posts
-	if len(recent) > 0 && newest.Highest < recent[0].id {
-		if younger := createdAfter(newest.Posts, recent); len(younger) >= maxReusedIDs {
-			return NoMismatch, &ReplacedError{younger[:maxReusedIDs]}
-		}
-		if newest.Highest > 0 && len(recent) >= maxVanished {
-			return RecentPostsGone, nil
-		}
+// remember notes p as it is now, if it is among the newest.
+func (d *identity) remember(p *api.Post) {
+	next := recentPost{id: p.ID, createdAt: p.CreatedAt.UnixMilli(), textHash: p.TextHash}
+	i, known := d.search(p.ID)
+	switch {
+	case !p.IsSound(), known && d.recent[i] == next, !known && i == 0 && len(d.recent) >= maxRecent:
+		return
+	case known:
+		d.recent[i] = next
+	default:
+		d.recent = slices.Insert(d.recent, i, next)
+		d.recent = d.recent[max(len(d.recent)-maxRecent, 0):]
 	}
-	if err := t.reused.check(newest.Posts, &t.recent); err != nil {
-		return NoMismatch, err
-	}
-	floor := t.cursors.Floor
-	if newest.Highest > 0 && floor > newest.Highest && t.recent.find(floor) == nil {
-		return FloorPastEnd, nil
-	}
-	return NoMismatch, nil
+	d.unsaved = true
 }
 
-// createdAfter returns the ids of the posts that are younger than every recent one.
-func createdAfter(posts []api.Post, recent []recentPost) (ids []int64) {
-	youngest := slices.MaxFunc(recent, func(a, b recentPost) int { return cmp.Compare(a.createdAt, b.createdAt) })
-	for _, p := range posts {
+// check notes the ids that now mean other posts, and fails once there are too many.
+func (d *identity) check(posts []api.Post) error {
+	var highestSame int64
+	for i := range posts {
+		p := &posts[i]
+		known := d.find(p.ID)
+		switch {
+		case known == nil || !p.IsSound() || p.Withdrawn:
+		case known.matches(p):
+			highestSame = p.ID
+		default:
+			d.reused[p.ID] = true
+		}
+	}
+	// A backup lacks only the last ids, so none below an unchanged post was reused.
+	maps.DeleteFunc(d.reused, func(id int64, _ bool) bool { return id <= highestSame })
+	if len(d.reused) >= maxReusedIDs {
+		return &ReplacedError{slices.Sorted(maps.Keys(d.reused))[:maxReusedIDs]}
+	}
+	return nil
+}
+
+// checkNewest is check for the newest page. It also reports whether the forum's
+// posts end below all the recent ones.
+func (d *identity) checkNewest(newest api.Page) (recentGone bool, err error) {
+	if len(d.recent) == 0 || newest.Highest >= d.recent[0].id {
+		return false, d.check(newest.Posts)
+	}
+	youngest := slices.MaxFunc(d.recent, func(a, b recentPost) int { return cmp.Compare(a.createdAt, b.createdAt) })
+	var younger []int64 // than posts with higher ids
+	for _, p := range newest.Posts {
 		if p.ID > 0 && p.CreatedAt.UnixMilli() > youngest.createdAt {
-			ids = append(ids, p.ID)
+			younger = append(younger, p.ID)
 		}
 	}
-	return ids
+	if len(younger) >= maxReusedIDs {
+		return false, &ReplacedError{younger[:maxReusedIDs]}
+	}
+	return newest.Highest > 0 && len(d.recent) >= maxVanished, nil
 }
 
-// RemovableThrough is the highest id whose absence may be taken for a removal,
-// when the forum's posts end at highest. The ids above it wait for a new post,
-// which shows whether the forum is handing them out again.
-func (t *Tracker) RemovableThrough(highest int64) int64 {
-	if len(t.reused) > 0 {
-		return 0
+// firstToSweep is the lowest recent id above any large jump in the ids. On some
+// releases unused ids cost requests too, so every sweep cannot cross a jump.
+func (d *identity) firstToSweep() (int64, bool) {
+	const largeJump = 10_000
+	if len(d.recent) == 0 {
+		return 0, false
 	}
-	vanished := 0
-	for range t.ledger.Published(highest, api.MaxID) {
-		vanished++
-		if vanished == maxVanished {
-			return highest
+	first := len(d.recent) - 1
+	for first > 0 && d.recent[first].id-d.recent[first-1].id <= largeJump {
+		first--
+	}
+	return d.recent[first].id, true
+}
+
+// marshal writes three varints per recent post: its id and its creation time,
+// both as differences from the post before, and its hash.
+func (d *identity) marshal() (part []byte) {
+	var previous recentPost
+	for _, p := range d.recent {
+		part = binary.AppendVarint(part, p.id-previous.id)
+		part = binary.AppendVarint(part, p.createdAt-previous.createdAt)
+		part = binary.AppendVarint(part, int64(p.textHash))
+		previous = p
+	}
+	return part
+}
+
+func (d *identity) unmarshal(part []byte) error {
+	var p recentPost
+	for len(part) > 0 {
+		var fields [3]int64
+		for i := range fields {
+			value, n := binary.Varint(part)
+			if n <= 0 {
+				return ledger.ErrDamaged
+			}
+			fields[i] = value
+			part = part[n:]
 		}
+		if fields[0] <= 0 {
+			return ledger.ErrDamaged
+		}
+		p = recentPost{id: p.id + fields[0], createdAt: p.createdAt + fields[1], textHash: uint32(fields[2])}
+		d.recent = append(d.recent, p)
 	}
-	return api.MaxID
+	return nil
 }

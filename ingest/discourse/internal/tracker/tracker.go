@@ -7,54 +7,38 @@
 package tracker
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/category"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/ledger"
 )
 
-// A Kind is what a change says of a post. It is part of the record's id.
-type Kind string
-
-// The kinds of change.
-const (
-	Created  Kind = "create"
-	Edited   Kind = "edit"
-	Removed  Kind = "remove"
-	Restored Kind = "restore"
-	Rejected Kind = "reject"
-)
-
-// A Change is one thing to tell subscribers.
-type Change struct {
-	Kind Kind
-	// Post has only its id if it was removed.
-	Post *api.Post
-	// Number counts the post's changes after its creation, this one included.
-	Number uint32
-	// Backfill marks a post from the forum's history.
-	Backfill bool
-	// Live marks a post above the position, whose delay is worth measuring.
-	Live bool
-}
-
 // A Tracker holds one source's state. It is for one goroutine.
 type Tracker struct {
-	allowCategory func(id int64) bool
+	// keyedSubjects is set if a record's subject names its category.
+	keyedSubjects bool
 
-	started bool
-	cursors Cursors
-	ledger  *ledger.Ledger
-	recent  recentPosts
-	reused  reusedIDs
+	started    bool
+	cursors    Cursors
+	ledger     ledger.Ledger
+	categories openCategories
+	identity   identity
+	fetches    lastFetches
+
+	// unsaved is set if the cursors or the ledger have changed since the last checkpoint.
 	unsaved bool
+	// obsoleteParts are the parts of a migrated checkpoint, which the next one drops.
+	obsoleteParts []int64
 }
 
 // New returns a tracker that knows nothing. Its first sweep is due one interval after now.
-func New(now time.Time, allowCategory func(id int64) bool) *Tracker {
-	return &Tracker{allowCategory: allowCategory, cursors: Cursors{SweptAt: now}, ledger: ledger.New(), reused: reusedIDs{}}
+func New(now time.Time, keyedSubjects bool) *Tracker {
+	return &Tracker{
+		keyedSubjects: keyedSubjects, cursors: Cursors{SweptAt: now},
+		categories: openCategories{since: map[int64]int64{}}, identity: identity{reused: map[int64]bool{}},
+	}
 }
 
 // Started reports whether the source has a position.
@@ -62,6 +46,9 @@ func (t *Tracker) Started() bool { return t.started }
 
 // Cursors returns how far the source has read.
 func (t *Tracker) Cursors() Cursors { return t.cursors }
+
+// IsPublished reports whether subscribers hold a post.
+func (t *Tracker) IsPublished(id int64) bool { return t.ledger.Get(id).Status == ledger.Published }
 
 // Start makes everything up to the forum's newest page history.
 func (t *Tracker) Start(newest api.Page) {
@@ -90,144 +77,205 @@ func (t *Tracker) NoHistoryThrough(id int64) {
 	}
 }
 
-// Observe compares posts, sorted by id, with what subscribers were told. No
-// visible post may be missing between the position and the last of them. The
-// error is a [ReplacedError].
-func (t *Tracker) Observe(posts []api.Post) ([]Change, error) { return t.observe(posts, false) }
-
-// ObserveHistory is [Tracker.Observe] for the backfill, which has read every id up to through.
-func (t *Tracker) ObserveHistory(posts []api.Post, through int64) ([]Change, error) {
-	changes, err := t.observe(posts, true)
-	if err == nil {
-		t.advance(through, true)
-	}
-	return changes, err
+// A Sighting is some posts as the forum has just shown them.
+type Sighting struct {
+	// Posts are sorted by id. No visible post may be missing between the position
+	// and the last of them.
+	Posts []api.Post
+	Flags category.Flags
+	// BackfillThrough is set by the backfill, which has now read every id up to it.
+	BackfillThrough int64
 }
 
-func (t *Tracker) observe(posts []api.Post, backfill bool) ([]Change, error) {
-	if err := t.reused.check(posts, &t.recent); err != nil {
-		return nil, err
+func (s Sighting) isBackfill() bool { return s.BackfillThrough > 0 }
+
+// An Outcome is what a sighting leads to.
+type Outcome struct {
+	Changes []Change
+	// Held are the posts that wait for their category's flags.
+	Held []*api.Post
+	// News counts the posts that were above the position or had changed. A bus
+	// message may have been about any of them.
+	News int
+}
+
+// HasNews reports whether s has a new post, or would lead to anything. If not,
+// the age of its flags does not matter.
+func (t *Tracker) HasNews(s Sighting) bool {
+	for i := range s.Posts {
+		if p := &s.Posts[i]; t.cursors.unread(p.Place(), s.isBackfill()) || t.judge(p, s) != unchanged {
+			return true
+		}
 	}
-	var changes []Change
-	for i := range posts {
-		p := &posts[i]
-		if p.ID == 0 {
-			// The ledger cannot hold it, so it is reported as the cursors pass it.
-			if t.wanted(p) && t.unread(p.NextID, backfill) {
-				changes = append(changes, Change{Kind: Rejected, Post: p})
-			}
+	return false
+}
+
+// Observe compares a sighting with what subscribers were told. The error is a [ReplacedError].
+func (t *Tracker) Observe(s Sighting) (Outcome, error) {
+	if err := t.identity.check(s.Posts); err != nil {
+		return Outcome{}, err
+	}
+	t.categories.update(s.Flags, s.Posts, t.cursors.Position)
+	var out Outcome
+	for i := range s.Posts {
+		p := &s.Posts[i]
+		if t.identity.reused[p.ID] || t.fetches.supersede(p.ID, p.Fetch) {
 			continue
 		}
-		if t.reused[p.ID] || t.stale(p) {
-			continue
+		kind := t.judge(p, s)
+		if kind != unchanged || p.ID > t.cursors.Position {
+			out.News++
 		}
-		if kind := t.compare(p, backfill); kind != "" {
-			changes = append(changes, t.change(kind, p, backfill))
-		} else if p.Flaw == "" {
+		switch kind {
+		case unchanged:
 			t.confirm(p)
+		case held:
+			out.Held = append(out.Held, p)
+		default:
+			out.Changes = t.appendChanges(out.Changes, kind, p, s.isBackfill())
 		}
-		if !backfill {
-			t.advance(p.ID, false)
-		}
+		t.identity.remember(p)
+		t.advance(p.ID, s.isBackfill())
 	}
-	return changes, nil
+	t.advance(s.BackfillThrough, true)
+	return out, nil
 }
 
-// compare returns the change that p calls for, or "" for none.
-func (t *Tracker) compare(p *api.Post, backfill bool) Kind {
-	entry := t.ledger.Get(p.ID)
-	recent := t.recent.find(p.ID)
-	wanted := t.wanted(p)
+// judge is compare, limited to the posts that are for this sighting to report.
+func (t *Tracker) judge(p *api.Post, s Sighting) Kind {
+	var entry ledger.Entry
+	if p.ID != 0 {
+		entry = t.ledger.Get(p.ID)
+	}
 	switch {
-	case !wanted && entry.Status == ledger.Published:
-		return Removed
-	case !wanted, entry.Status == ledger.Unpublished && !t.mayCreate(p.ID, backfill):
-		return ""
-	case p.Flaw != "" && entry.Rejected:
-		return "" // once for as long as it stays flawed; its bytes drift, with counters such as `reads`
-	case p.Flaw != "":
-		return Rejected
-	case entry.Status == ledger.Unpublished:
-		return Created
-	case entry.Status == ledger.Removed:
-		return Restored
-	case entry.Version != uint16(p.Version), recent != nil && recent.textHash != p.TextHash:
-		return Edited
+	case p.ID == 0 && !t.cursors.unread(p.NextID, s.isBackfill()):
+		return unchanged // the ledger cannot hold it, so it is reported only as the cursors pass it
+	case entry.Status == ledger.Unpublished && !t.cursors.mayCreate(p.Place(), s.isBackfill()):
+		return unchanged
 	}
-	return ""
+	return compare(entry, p, s.Flags.Verdict(p.Category))
 }
 
-// wanted reports whether subscribers should hold p. A flawed post whose category
-// is unreadable is wanted, so that it is rejected rather than dropped.
-func (t *Tracker) wanted(p *api.Post) bool {
-	return !p.Withdrawn && (t.allowCategory(p.Category) || p.Category == 0 && p.Flaw != "")
-}
-
-// mayCreate reports whether a post that was never published is for this reader to publish.
-func (t *Tracker) mayCreate(id int64, backfill bool) bool {
-	if t.cursors.Backfill.pending(id) {
-		return backfill
-	}
-	return id > t.cursors.Floor
-}
-
-// unread reports whether the backfill, or else the live scan, has yet to pass id.
-func (t *Tracker) unread(id int64, backfill bool) bool {
-	if backfill {
-		return t.cursors.Backfill.pending(id)
-	}
-	return id > t.cursors.Position
-}
-
-// stale reports whether a later request has already brought news of p. The loops
-// fetch side by side, and a sweep may hold a page for minutes.
-func (t *Tracker) stale(p *api.Post) bool {
-	recent := t.recent.find(p.ID)
-	return recent != nil && recent.fetch > p.Fetch && t.ledger.Get(p.ID).Status != ledger.Unpublished
-}
-
-// confirm notes that p was seen without a flaw, and needs no record.
+// confirm takes in a post that needs no record. It completes an entry from format
+// 1, and ends a rejection.
 func (t *Tracker) confirm(p *api.Post) {
-	t.recent.remember(p, t.cursors.SweptAt)
-	if entry := t.ledger.Get(p.ID); entry.Rejected && entry.Status == ledger.Published {
-		entry.Rejected = false
-		t.ledger.Set(p.ID, entry)
+	if entry := t.ledger.Get(p.ID); entry.Status == ledger.Published && p.IsSound() {
+		t.set(p.ID, published(entry, p))
 	}
 }
 
-// change makes the next change to p, and notes it.
-func (t *Tracker) change(kind Kind, p *api.Post, backfill bool) Change {
-	c := Change{Kind: kind, Post: p, Backfill: backfill && kind == Created, Live: p.ID > t.cursors.Position}
+// appendChanges makes the changes that tell subscribers of p, and notes them.
+func (t *Tracker) appendChanges(changes []Change, kind Kind, p *api.Post, byBackfill bool) []Change {
+	entry := t.ledger.Get(p.ID)
+	c := Change{Kind: kind, Post: p, Live: p.ID > t.cursors.Position}
+	switch kind {
+	case Created:
+		c.Backfill = byBackfill || !c.Live && t.categories.predates(p)
+	case Restored:
+		c.Backfill = entry.Excluded && entry.Category == p.Category
+	case Removed:
+		c.Post = &api.Post{ID: p.ID, Category: entry.Category}
+	case Edited, Updated:
+		if t.keyedSubjects && entry.Category != 0 && entry.Category != p.Category {
+			// A subscriber to the old category would otherwise keep the post.
+			changes = t.appendChanges(changes, Removed, p, byBackfill)
+			entry = t.ledger.Get(p.ID)
+		}
+	case Unreadable:
+		c.Through = p.ID
+		t.note(c)
+		if n := len(changes); n > 0 && changes[n-1].Through == p.ID-1 && changes[n-1].Kind == Unreadable {
+			changes[n-1].Through = p.ID
+			return changes
+		}
+		return append(changes, c)
+	}
 	if kind != Created {
-		c.Number = t.ledger.Get(p.ID).Changes + 1
+		c.Number = entry.Changes + 1
 	}
-	t.note(c)
-	if recent := t.recent.find(p.ID); recent != nil {
-		recent.fetch = p.Fetch
+	if p.ID != 0 {
+		t.note(c)
 	}
-	return c
+	if !byBackfill {
+		t.fetches.note(p.ID, p.Fetch)
+	}
+	return append(changes, c)
 }
 
 // note enters a change into the ledger.
 func (t *Tracker) note(c Change) {
-	entry := t.ledger.Get(c.Post.ID)
-	entry.Changes = max(entry.Changes, c.Number)
-	entry.Rejected = c.Kind == Rejected
-	switch c.Kind {
-	case Created, Edited, Restored:
-		entry.Status = ledger.Published
-		entry.Version = uint16(c.Post.Version)
-		t.recent.remember(c.Post, t.cursors.SweptAt)
-	case Removed:
-		entry.Status = ledger.Removed
+	for id := c.Post.ID; id <= max(c.Post.ID, c.Through); id++ {
+		entry := t.ledger.Get(id)
+		entry.Changes = max(entry.Changes, c.Number)
+		switch c.Kind {
+		case Created, Edited, Updated, Restored:
+			entry = published(entry, c.Post)
+		case Removed:
+			entry = ledger.Entry{
+				Status: ledger.Removed, Changes: entry.Changes, Topic: entry.Topic, Category: entry.Category,
+				Excluded: entry.Category != 0 && !t.categories.isOpen(entry.Category),
+			}
+		case Rejected:
+			entry.Rejected = true
+		case Unreadable:
+			entry.Unreadable = true
+		}
+		t.set(id, entry)
 	}
-	t.ledger.Set(c.Post.ID, entry)
-	t.unsaved = true
 }
 
-func (t *Tracker) advance(id int64, backfill bool) {
-	if t.unread(id, backfill) {
-		t.cursors.advance(id, backfill)
+func (t *Tracker) set(id int64, entry ledger.Entry) {
+	if t.ledger.Get(id) != entry {
+		t.ledger.Set(id, entry)
+		t.unsaved = true
+	}
+}
+
+func (t *Tracker) advance(id int64, byBackfill bool) {
+	if t.cursors.unread(id, byBackfill) {
+		t.cursors.advance(id, byBackfill)
+		t.unsaved = true
+	}
+}
+
+// Remove takes ids that the forum has said are gone, in requests from fetch on.
+// Those of closedCategories are gone because the reader no longer sees the category.
+func (t *Tracker) Remove(ids []int64, fetch uint64, closedCategories []int64) (changes []Change) {
+	if len(t.identity.reused) > 0 {
+		return nil // the forum may have been restored from a backup
+	}
+	for _, id := range closedCategories {
+		t.categories.close(id)
+	}
+	for _, id := range ids {
+		if t.IsPublished(id) && !t.fetches.supersede(id, fetch) {
+			changes = t.appendChanges(changes, Removed, &api.Post{ID: id, Fetch: fetch}, false)
+		}
+	}
+	return changes
+}
+
+// NoteAbsent remembers unpublished ids that were looked up and are no visible
+// post, so that [Tracker.Unseen] does not offer them again.
+func (t *Tracker) NoteAbsent(ids []int64) {
+	for _, id := range ids {
+		if entry := t.ledger.Get(id); entry.Status == ledger.Unpublished {
+			entry.LookedUp = true
+			t.set(id, entry)
+		}
+	}
+}
+
+// SweptRecent notes that a sweep has read the recent posts up to an id.
+func (t *Tracker) SweptRecent(began time.Time, through int64) {
+	t.cursors.SweptAt = began
+	t.cursors.SweptThrough = through
+}
+
+// SweptOlder notes the id after which the next sweep takes up the older posts.
+func (t *Tracker) SweptOlder(next int64) {
+	if t.cursors.SweepFrom != next {
+		t.cursors.SweepFrom = next
 		t.unsaved = true
 	}
 }
@@ -238,70 +286,10 @@ func (t *Tracker) Replay(c Change) {
 		t.MoveTo(c.Post.ID - 1) // the checkpoint was lost: history ends below the first live post
 	}
 	t.note(c)
+	if slices.Contains([]Kind{Created, Edited, Updated, Restored}, c.Kind) {
+		t.identity.remember(c.Post)
+	}
 	if t.started && c.Kind == Created {
 		t.advance(c.Post.ID, c.Backfill)
-	}
-}
-
-// Missing returns up to limit published ids of r that are not among posts.
-func (t *Tracker) Missing(r Range, posts []api.Post, limit int) (ids []int64) {
-	for id := range t.ledger.Published(r.After, r.Through) {
-		i, _ := slices.BinarySearchFunc(posts, id, func(p api.Post, id int64) int {
-			return cmp.Or(cmp.Compare(p.Place(), id), cmp.Compare(p.ID, id))
-		})
-		if i == len(posts) || posts[i].ID != id {
-			ids = append(ids, id)
-		}
-		if len(ids) == limit {
-			break
-		}
-	}
-	return ids
-}
-
-// Remove takes ids that the forum has said are gone, in requests from fetch on.
-func (t *Tracker) Remove(ids []int64, fetch uint64) (changes []Change) {
-	for _, id := range ids {
-		p := &api.Post{ID: id, Fetch: fetch}
-		if t.ledger.Get(id).Status == ledger.Published && !t.stale(p) {
-			changes = append(changes, t.change(Removed, p, false))
-		}
-	}
-	return changes
-}
-
-// A SweepPlan has the ids for one sweep. It reads all the recent ones, and as
-// many of the older ones as its share of the budget allows.
-type SweepPlan struct{ Recent, Older Range }
-
-// PlanSweep returns the ids for the next sweep.
-func (t *Tracker) PlanSweep() SweepPlan {
-	bottom := t.cursors.Floor
-	for id := range t.ledger.Published(0, bottom) {
-		bottom = id - 1 // published before the floor was raised
-		break
-	}
-	recent := Range{t.cursors.Position, t.cursors.Position}
-	if len(t.recent.posts) > 0 {
-		recent.After = min(max(t.recent.firstToSweep()-1, bottom), recent.Through)
-	}
-	older := Range{t.cursors.SweepFrom, recent.After}
-	if older.After < bottom || older.After >= older.Through {
-		older.After = bottom
-	}
-	return SweepPlan{Recent: recent, Older: older}
-}
-
-// SweptRecent notes that a sweep, which began at the given time, has read the recent posts.
-func (t *Tracker) SweptRecent(began time.Time) {
-	t.cursors.SweptAt = began
-	t.recent.trim(began)
-}
-
-// SweptOlder notes the id after which the next sweep takes up the older posts.
-func (t *Tracker) SweptOlder(next int64) {
-	if t.cursors.SweepFrom != next {
-		t.cursors.SweepFrom = next
-		t.unsaved = true
 	}
 }

@@ -7,9 +7,16 @@ import (
 	"time"
 
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/category"
 )
 
-const excluded = 2
+// With these flags, category 1 and 4 are allowed, 2 is restricted, and 3 is unknown.
+var flags = category.NewFlags(category.Rule{Keyed: true}, map[int64]category.Category{1: {ID: 1}, 2: {ID: 2, Restricted: true}, 4: {ID: 4}})
+
+func observe(t *Tracker, posts ...api.Post) ([]Change, error) {
+	outcome, err := t.Observe(Sighting{Posts: posts, Flags: flags})
+	return outcome.Changes, err
+}
 
 // post is a plain post, with other values for some fields.
 func post(id int64, fields string) api.Post {
@@ -19,7 +26,7 @@ func post(id int64, fields string) api.Post {
 
 // started returns a tracker whose history ends at 10.
 func started() *Tracker {
-	t := New(time.Time{}, func(category int64) bool { return category != excluded })
+	t := New(time.Time{}, false)
 	t.MoveTo(10)
 	return t
 }
@@ -38,20 +45,33 @@ func TestOnePostSeenSeveralTimes(t *testing.T) {
 		sightings []string
 		want      string
 	}{
-		"unchanged":              {[]string{``, `"reads":7`}, "create:0"},
-		"new version":            {[]string{``, `"version":2`, `"version":2`}, "create:0 edit:1"},
-		"new text, same version": {[]string{``, `"raw":"spam"`}, "create:0 edit:1"},
-		"hidden and shown":       {[]string{``, `"hidden":true`, `"hidden":true`, ``}, "create:0 remove:1 restore:2"},
-		"deleted from the start": {[]string{`"deleted_at":"2026-01-02T00:00:00Z"`}, ""},
-		"moved out and back":     {[]string{``, `"category_id":2`, ``}, "create:0 remove:1 restore:2"},
-		"moved in":               {[]string{`"category_id":2`, ``}, "create:0"},
-		"flawed, then sound":     {[]string{flawed, flawed, ``}, "reject:1 create:0"},
-		"flawed twice":           {[]string{``, flawed, ``, flawed}, "create:0 reject:1 reject:2"},
+		"unchanged":               {[]string{``, `"reads":7`}, "create:0"},
+		"new version":             {[]string{``, `"version":2`, `"version":2`}, "create:0 edit:1"},
+		"new text, same version":  {[]string{``, `"raw":"spam"`}, "create:0 edit:1"},
+		"hidden and shown":        {[]string{``, `"hidden":true`, `"hidden":true`, ``}, "create:0 remove:1 restore:2"},
+		"deleted from the start":  {[]string{`"deleted_at":"2026-01-02T00:00:00Z"`}, ""},
+		"moved out and back":      {[]string{``, `"category_id":2`, ``}, "create:0 remove:1 restore:2"},
+		"lower version":           {[]string{`"version":2`, ``}, "create:0 edit:1"},
+		"deleted by its author":   {[]string{``, `"user_deleted":true,"raw":"(deleted)","version":2`, ``}, "create:0 remove:1 restore:2"},
+		"made a whisper":          {[]string{``, `"post_type":4`}, "create:0 remove:1"},
+		"other topic":             {[]string{``, `"topic_id":99`, `"topic_id":99`}, "create:0 update:1"},
+		"other title":             {[]string{``, `"topic_title":"New"`}, "create:0 update:1"},
+		"other number":            {[]string{``, `"post_number":3`}, "create:0 update:1"},
+		"other category":          {[]string{``, `"category_id":4`}, "create:0 update:1"},
+		"other author":            {[]string{``, `"username":"anon"`}, "create:0 update:1"},
+		"accepted":                {[]string{``, `"accepted_answer":false`, `"accepted_answer":true`}, "create:0 update:1"},
+		"edited and moved":        {[]string{``, `"raw":"new","topic_id":99`}, "create:0 edit:1"},
+		"retimed":                 {[]string{``, `"created_at":"2026-02-02T00:00:00Z"`}, "create:0"},
+		"in an unknown category":  {[]string{`"category_id":3`}, ""},
+		"moved to an unknown one": {[]string{``, `"category_id":3,"raw":"secret"`}, "create:0"},
+		"moved in":                {[]string{`"category_id":2`, ``}, "create:0"},
+		"flawed, then sound":      {[]string{flawed, flawed, ``}, "reject:1 create:0"},
+		"flawed twice":            {[]string{``, flawed, ``, flawed}, "create:0 reject:1 reject:2"},
 	} {
 		tracker := started()
 		var all []Change
 		for _, fields := range c.sightings {
-			changes, err := tracker.Observe([]api.Post{post(11, fields)})
+			changes, err := observe(tracker, post(11, fields))
 			if err != nil {
 				t.Fatal(err)
 			}
@@ -75,8 +95,12 @@ func TestWhoMayPublishAnID(t *testing.T) {
 	} {
 		tracker := started()
 		tracker.PlanBackfill(5)
-		changes, err := tracker.observe([]api.Post{post(c.id, "")}, c.backfill)
-		if got := describe(changes); got != c.want || err != nil {
+		sighting := Sighting{Posts: []api.Post{post(c.id, "")}, Flags: flags}
+		if c.backfill {
+			sighting.BackfillThrough = 10
+		}
+		outcome, err := tracker.Observe(sighting)
+		if got := describe(outcome.Changes); got != c.want || err != nil {
 			t.Errorf("%+v: %q, %v", c, got, err)
 		}
 	}
@@ -87,14 +111,14 @@ func TestAnOlderFetchUndoesNothing(t *testing.T) {
 	old, edited := post(11, ""), post(11, `"version":2`)
 	old.Fetch = 1
 	edited.Fetch = 2
-	if changes, _ := tracker.Observe([]api.Post{edited}); describe(changes) != "create:0" {
+	if changes, _ := observe(tracker, edited); describe(changes) != "create:0" {
 		t.Fatal(describe(changes))
 	}
-	changes, _ := tracker.Observe([]api.Post{old})
-	if got := describe(append(changes, tracker.Remove([]int64{11}, 1)...)); got != "" {
+	changes, _ := observe(tracker, old)
+	if got := describe(append(changes, tracker.Remove([]int64{11}, 1, nil)...)); got != "" {
 		t.Fatalf("the older fetch gave %q", got)
 	}
-	if got := describe(tracker.Remove([]int64{11}, 3)); got != "remove:1" {
+	if got := describe(tracker.Remove([]int64{11}, 3, nil)); got != "remove:1" {
 		t.Fatalf("a later fetch gave %q", got)
 	}
 }
@@ -106,9 +130,9 @@ func TestReusedIDs(t *testing.T) {
 		now  [4]string
 		stop bool
 	}{
-		"the last three are other posts":  {[4]string{``, other, other, other}, true},
-		"the last two are other posts":    {[4]string{``, ``, other, other}, false},
-		"retimed below an unchanged post": {[4]string{retimed, retimed, retimed, ``}, false},
+		"the last three are other posts": {[4]string{``, other, other, other}, true},
+		"the last two are other posts":   {[4]string{``, ``, other, other}, false},
+		"all are retimed":                {[4]string{retimed, retimed, retimed, retimed}, false},
 	} {
 		tracker := started()
 		var before, now []api.Post
@@ -116,11 +140,40 @@ func TestReusedIDs(t *testing.T) {
 			before = append(before, post(int64(11+i), ""))
 			now = append(now, post(int64(11+i), fields))
 		}
-		if _, err := tracker.Observe(before); err != nil {
+		if _, err := observe(tracker, before...); err != nil {
 			t.Fatal(err)
 		}
-		if changes, err := tracker.Observe(now); (err != nil) != c.stop || len(changes) > 0 {
+		if changes, err := observe(tracker, now...); (err != nil) != c.stop || len(changes) > 0 {
 			t.Errorf("%s: %q, %v", name, describe(changes), err)
+		}
+	}
+}
+
+func TestUnderKeyedSubjectsAMovedPostLeavesItsOldCategory(t *testing.T) {
+	tracker := New(time.Time{}, true)
+	tracker.MoveTo(10)
+	_, _ = observe(tracker, post(11, ""))
+	changes, _ := observe(tracker, post(11, `"category_id":4`))
+	if describe(changes) != "remove:1 update:2" || changes[0].Post.Category != 1 || changes[1].Post.Category != 4 {
+		t.Fatalf("%q: %+v", describe(changes), changes)
+	}
+}
+
+func TestUnreadableIDsMakeOneGap(t *testing.T) {
+	tracker := started()
+	posts := []api.Post{{ID: 11, Unreadable: true}, {ID: 12, Unreadable: true}, post(13, ""), {ID: 14, Unreadable: true}}
+	changes, _ := observe(tracker, posts...)
+	if describe(changes) != "unreadable:0 create:0 unreadable:0" || changes[0].Through != 12 || changes[2].Through != 14 {
+		t.Fatalf("%q: %+v", describe(changes), changes)
+	}
+	recovered := started()
+	for _, c := range changes {
+		recovered.Replay(c)
+	}
+	posts[1] = post(12, "")
+	for _, tracker := range []*Tracker{tracker, recovered} {
+		if again, _ := observe(tracker, posts...); describe(again) != "create:0" || again[0].Post.ID != 12 {
+			t.Fatalf("once 12 is served: %q", describe(again))
 		}
 	}
 }

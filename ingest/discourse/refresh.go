@@ -1,0 +1,187 @@
+package discourse
+
+import (
+	"context"
+	"slices"
+
+	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
+)
+
+// A refresh reads given posts again and publishes what has changed, removals
+// included. It is how a bus message, a webhook, a refetch and a post that the
+// sweep missed are all dealt with.
+type refresh struct {
+	reader *reader
+	// signalled is set if the forum, or a person, has said that these posts
+	// changed. Otherwise a removal needs more care: the forum may have been
+	// restored from a backup, or may have hidden a category.
+	signalled bool
+	// changed has the last change to each post, including the others on the same pages.
+	changed map[int64]tracker.Kind
+}
+
+func newRefresh(r *reader, signalled bool) refresh {
+	return refresh{reader: r, signalled: signalled, changed: map[int64]tracker.Kind{}}
+}
+
+// posts refreshes ascending ids, with one page for all that it covers.
+func (f refresh) posts(ctx context.Context, ids []int64) error {
+	ids, err := ask(ctx, f.reader.owner, func(t *tracker.Tracker) []int64 { return t.Reportable(ids) })
+	if err != nil {
+		return err
+	}
+	ids, err = f.newPosts(ctx, ids)
+	for err == nil && len(ids) > 0 {
+		ids, err = f.topPage(ctx, ids)
+	}
+	return err
+}
+
+// newPosts deals with the ids above the position, and returns the others. New
+// posts are published in order, so it reads all of them.
+func (f refresh) newPosts(ctx context.Context, ids []int64) (older []int64, err error) {
+	cursors, err := f.reader.owner.cursors(ctx)
+	first, _ := slices.BinarySearch(ids, cursors.Position+1)
+	older = ids[:first]
+	if err != nil || first == len(ids) || cursors.OpenHistory.IsOpen() { // only the live scan can close history
+		return older, err
+	}
+	newest, err := f.reader.newestPage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := f.reader.catchUp(ctx, newest); err != nil {
+		return nil, err
+	}
+	published, err := ask(ctx, f.reader.owner, func(t *tracker.Tracker) []int64 { return t.Published(ids[first:]) })
+	for _, id := range published {
+		f.changed[id] = tracker.Created
+	}
+	return older, err
+}
+
+// topPage refreshes the ids on the page of the highest, and returns the others.
+func (f refresh) topPage(ctx context.Context, ids []int64) (rest []int64, err error) {
+	pager := f.reader.pager
+	top := ids[len(ids)-1]
+	nearest, _ := slices.BinarySearch(ids, top-api.PageSize)
+	fetch := f.reader.client.NextFetch()
+	page, err := pager.PageAbove(ctx, ids[nearest]-1, top+1)
+	if err != nil {
+		return nil, err
+	}
+	posts := slices.DeleteFunc(slices.Clone(page.Posts), func(p api.Post) bool { return p.Place() > top })
+	if err := f.publish(ctx, posts); err != nil {
+		return nil, err
+	}
+	first, _ := slices.BinarySearch(ids, min(pager.CompleteFrom(page), top))
+	absent := slices.DeleteFunc(slices.Clone(ids[first:]), page.Has)
+	if len(absent) == 0 {
+		return ids[:first], nil
+	}
+	conclusive, err := pager.ListsAll(ctx, page)
+	if err == nil && !conclusive {
+		absent, err = f.byID(ctx, absent, page.IDs[:1])
+	}
+	if err != nil {
+		return nil, err
+	}
+	return ids[:first], f.remove(ctx, absent, fetch, page.Highest)
+}
+
+func (f refresh) publish(ctx context.Context, posts []api.Post) error {
+	outcome, err := f.reader.publisher.publish(ctx, batch{posts: posts})
+	f.note(outcome.Changes)
+	return err
+}
+
+func (f refresh) note(changes []tracker.Change) {
+	for _, c := range changes {
+		f.changed[c.Post.ID] = c.Kind
+	}
+}
+
+// byID looks up posts that a page may have left out although they are visible. It
+// publishes what it finds, and returns the ids that are no visible post. A refusal
+// counts only if the forum then serves one of visibleIDs in the same way.
+func (f refresh) byID(ctx context.Context, ids, visibleIDs []int64) (absent []int64, err error) {
+	r := f.reader
+	reader := newPostReader(r.client, r.policy)
+	var refused []int64
+	for _, id := range ids {
+		post, found, err := reader.read(ctx, id)
+		switch {
+		case ctx.Err() != nil:
+			return nil, ctx.Err()
+		case err != nil:
+			r.log.Warn("cannot tell whether a post is there; the next sweep asks again", "error", err)
+		case !found:
+			refused = append(refused, id)
+		case post.Withdrawn:
+			absent = append(absent, id)
+		default:
+			if err := f.publish(ctx, []api.Post{post}); err != nil {
+				return nil, err
+			}
+		}
+	}
+	if len(refused) > 0 {
+		if works, _ := reader.servesAny(ctx, visibleIDs); !works {
+			r.log.Warn("cannot tell whether posts are gone or backdated: give the key the read-only scope", "posts", len(refused), "first", refused[0])
+			refused = nil
+		}
+	}
+	return slices.Sorted(slices.Values(append(absent, refused...))), ctx.Err()
+}
+
+// remove announces that ascending ids are gone. highestSeen is a visible post near them, or zero.
+func (f refresh) remove(ctx context.Context, ids []int64, fetch uint64, highestSeen int64) error {
+	r := f.reader
+	ids, err := ask(ctx, r.owner, func(t *tracker.Tracker) []int64 { return t.Published(ids) })
+	if err != nil || len(ids) == 0 {
+		return err
+	}
+	var hidden []int64
+	if !f.signalled {
+		if ids, err = f.withoutSuspectIDs(ctx, ids, highestSeen); err != nil || len(ids) == 0 {
+			return err
+		}
+		if hidden, err = f.hiddenCategories(ctx, ids); err != nil {
+			return err
+		}
+	}
+	changes, err := r.owner.remove(ctx, ids, fetch, hidden)
+	f.note(changes)
+	return err
+}
+
+// withoutSuspectIDs leaves out the ids that a restored backup would lack.
+func (f refresh) withoutSuspectIDs(ctx context.Context, ids []int64, highestSeen int64) ([]int64, error) {
+	newest, err := f.reader.newestPage(ctx)
+	if err != nil {
+		return nil, err
+	}
+	removable, err := ask(ctx, f.reader.owner, func(t *tracker.Tracker) int64 { return t.RemovableThrough(max(newest.Highest, highestSeen)) })
+	n, _ := slices.BinarySearch(ids, removable+1)
+	if err == nil && n < len(ids) {
+		f.reader.log.Warn("the newest posts are gone or changed, as after a restored backup; their removal waits for the next new post",
+			"from", ids[n], "posts", len(ids)-n)
+	}
+	return ids[:n], err
+}
+
+// hiddenCategories returns the categories of these posts that are themselves gone.
+func (f refresh) hiddenCategories(ctx context.Context, ids []int64) ([]int64, error) {
+	r := f.reader
+	categories, err := ask(ctx, r.owner, func(t *tracker.Tracker) []int64 { return t.OpenCategories(ids) })
+	if err != nil || len(categories) == 0 {
+		return nil, err
+	}
+	hidden := r.publisher.hiddenCategories(ctx, categories)
+	if len(hidden) > 0 {
+		r.log.Warn("the forum no longer shows these categories, and their posts are announced as removed; unless they were "+
+			"deleted or restricted, check that the account has not lost a group", "categories", hidden)
+	}
+	return hidden, nil
+}
