@@ -55,6 +55,9 @@ func (c *checkCommand) Run(a *app) error {
 		broker = a.redactor.Replace(nats.URL)
 	}
 	rows := [][]string{{"nats", broker}, {"http", a.config.HTTP}}
+	if a.config.WebhookListen != "" {
+		rows = append(rows, []string{"webhooks", a.config.WebhookListen})
+	}
 	for _, s := range a.config.Sources {
 		rows = append(rows, []string{string(s.Kind.Name), s.Name()})
 	}

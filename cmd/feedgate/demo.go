@@ -50,6 +50,7 @@ func (c *demoCommand) Run(ctx context.Context, a *app) error {
 	if err := a.load(sourceFlags{}); err != nil {
 		return err
 	}
+	a.config.WebhookListen = "" // the real gateway may be using it
 
 	upstreams, err := demo.Start()
 	if err != nil {

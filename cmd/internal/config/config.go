@@ -35,8 +35,10 @@ type Config struct {
 	NATS     publish.Config  `yaml:"nats"`
 	Embedded embedded.Config `yaml:"embedded"`
 	HTTP     string          `yaml:"http"`
-	Lease    time.Duration   `yaml:"lease"`
-	Log      Log             `yaml:"log"`
+	// WebhookListen is where upstreams' webhooks are served. Empty means nowhere.
+	WebhookListen string        `yaml:"webhook_listen"`
+	Lease         time.Duration `yaml:"lease"`
+	Log           Log           `yaml:"log"`
 
 	// Sources are those of the file, in its order, and then those of the flags.
 	Sources []Source `yaml:"-"`
@@ -178,6 +180,9 @@ func (c *Config) validate(report *report) {
 	report.check("embedded", c.NATS.ValidateEmbedded(c.Embedded))
 	if !isAddress(c.HTTP) {
 		report.fail("http", "is not an address to listen on: write a host and a port, such as %s", DefaultHTTP)
+	}
+	if c.WebhookListen != "" && !isAddress(c.WebhookListen) {
+		report.fail("webhook_listen", "is not an address to listen on: write a host and a port, such as 127.0.0.1:9465")
 	}
 	if c.Lease != 0 && c.Lease < time.Second {
 		report.fail("lease", "is %s: use 1s or more", c.Lease)

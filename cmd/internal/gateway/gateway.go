@@ -4,6 +4,7 @@ package gateway
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"os"
 	"sync/atomic"
@@ -14,6 +15,8 @@ import (
 
 	"github.com/feedgate/feedgate/cmd/internal/config"
 	"github.com/feedgate/feedgate/cmd/internal/statuspage"
+	"github.com/feedgate/feedgate/cmd/internal/webhook"
+	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/internal/redact"
 	"github.com/feedgate/feedgate/publish"
@@ -47,7 +50,8 @@ type Gateway struct {
 	sources  *sourceSet
 	reloader *reloader
 
-	http *httpServer
+	http     *httpServer
+	webhooks *webhook.Server // nil without webhook_listen
 }
 
 // Listen starts the HTTP endpoints.
@@ -81,6 +85,19 @@ func Listen(c *config.Config, options Options) (*Gateway, error) {
 	var err error
 	g.http, err = serveHTTP(c.HTTP, routes.handler(), options.Log)
 	if err != nil {
+		return nil, err
+	}
+	if c.WebhookListen == "" {
+		return g, nil
+	}
+	g.webhooks, err = webhook.Listen(c.WebhookListen, webhook.Options{
+		Receiver: g.sources.receiver,
+		Send:     g.send,
+		Log:      options.Log,
+		Metrics:  registry,
+	})
+	if err != nil {
+		g.Close()
 		return nil, err
 	}
 	return g, nil
@@ -133,6 +150,9 @@ func (g *Gateway) Sources() []status.Status { return g.sources.statuses() }
 // Close stops the HTTP endpoints and the broker.
 func (g *Gateway) Close() {
 	g.http.close()
+	if g.webhooks != nil {
+		g.webhooks.Close()
+	}
 	if broker := g.broker.Load(); broker != nil {
 		broker.Close()
 	}
@@ -141,4 +161,13 @@ func (g *Gateway) Close() {
 func (g *Gateway) ready() bool {
 	broker := g.broker.Load()
 	return broker != nil && broker.Ready()
+}
+
+func (g *Gateway) send(ctx context.Context, source string, command ingest.Command) error {
+	broker := g.broker.Load()
+	if broker == nil {
+		return errors.New("the gateway is waiting for NATS")
+	}
+	_, err := broker.Send(ctx, source, command)
+	return err
 }
