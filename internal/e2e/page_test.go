@@ -37,3 +37,24 @@ func TestThePageShowsEveryReplica(t *testing.T) {
 		t.Errorf("the page is %s", page)
 	}
 }
+
+func TestStatusAndThePageSayHeldBackWithNoRoomForALease(t *testing.T) {
+	t.Parallel()
+	b := newBrokerWith(t, "jetstream {max_file_store: 2M}")
+	f := newFeed(t, "main", xtest.Options{FrameSize: 1000})
+	g := startGateway(t, b.config(f))
+	f.begin(b)
+	f.produce(3000)
+	eventually(t, "the lease expires, since its renewal is refused", func() bool {
+		return b.stream("KV_feedgate_leases").CachedInfo().State.Msgs == 0
+	})
+
+	_, page := g.get("/")
+	for where, shown := range map[string]string{"status": string(g.mustTool("status")), "the page": page} {
+		for _, want := range []string{"held back", "storage is full", "resumes by itself", fmt.Sprint("/", g.process().PID())} {
+			if !strings.Contains(shown, want) {
+				t.Errorf("%s lacks %q:\n%s", where, want, markup.ReplaceAllString(shown, " "))
+			}
+		}
+	}
+}

@@ -141,3 +141,17 @@ func TestARefusedSecretIsReadAgain(t *testing.T) {
 		t.Errorf("a key is in:\n%s", shown)
 	}
 }
+
+func TestAForumsRefusedKeyIsReadAgain(t *testing.T) {
+	t.Parallel()
+	b := newBroker(t)
+	f := newForum(t, "meta", discoursetest.Options{APIKey: "the-right-key"}, "api_key_file: key", "api_username: bot")
+	g := newGateway(t, b.config(f))
+	keyFile := filepath.Join(g.dir, "key")
+	must(t, os.WriteFile(keyFile, []byte("a-revoked-key"), 0o600))
+	g.start()
+	g.awaitState(f, status.Failing)
+	must(t, os.WriteFile(keyFile, []byte("the-right-key"), 0o600))
+	f.begin(b)
+	verify(b, f)
+}
