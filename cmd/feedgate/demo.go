@@ -85,8 +85,14 @@ func (c *demoCommand) Run(ctx context.Context, a *app) error {
 
 	start := time.Now()
 	group, playing := errgroup.WithContext(ctx)
-	group.Go(func() error { g.Run(playing); return nil })
-	group.Go(func() error { upstreams.Play(playing); return nil })
+	group.Go(func() error {
+		g.Run(playing)
+		return nil
+	})
+	group.Go(func() error {
+		upstreams.Play(playing)
+		return nil
+	})
 	group.Go(func() error {
 		return a.printRecords(playing, broker, inspect.Query{Since: start, Follow: true}, c.JSON)
 	})
