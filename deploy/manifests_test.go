@@ -84,6 +84,7 @@ func TestCompose(t *testing.T) {
 	rendered := launch.Output(t, launch.Tool(t, "docker-compose", "--file", "compose/compose.yaml", "--env-file", env, "config", "--format", "json"))
 	var project struct {
 		Services map[string]struct {
+			Command []string
 			Environment map[string]string
 			Volumes     []struct{ Type, Source, Target string }
 		}
@@ -100,6 +101,16 @@ func TestCompose(t *testing.T) {
 			mounts[volume.Target] = volume.Source
 		}
 	}
+
+	// The move runs at every start, so it must also succeed when there is nothing to move.
+	volume := t.TempDir()
+	must(t, os.MkdirAll(volume+"/jetstream/$G/streams/KV_feedgate_cursors", 0o700))
+	script := strings.ReplaceAll(project.Services["move-streams"].Command[2], "$$", "$") // as Compose does when it runs it
+	for range 2 {
+		launch.Output(t, launch.Isolated(volume, []string{"PATH=" + os.Getenv("PATH")}, "sh", "-c", script))
+	}
+	_, err := os.Stat(volume + "/jetstream/FEEDGATE/streams/KV_feedgate_cursors")
+	must(t, err)
 
 	gateway := project.Services["feedgate"].Environment
 	check := feedgate(t, nil, "check", "--config", mounts[gateway["FEEDGATE_CONFIG"]])
