@@ -92,7 +92,7 @@ func TestProvisionsOnlyWhatIsUsed(t *testing.T) {
 	wantError(t, b.Inspect().Read(t.Context(), inspect.Query{Subject: "x.>"}, nil), "stream X", "not found")
 	posts, err := s.JS.Stream(t.Context(), "DISCOURSE")
 	must(t, err)
-	if got := posts.CachedInfo().Config.Compression; got != jetstream.S2Compression {
+	if got := posts.CachedInfo().Config.Compression; (got == jetstream.S2Compression) != connOf(t, b).ServerAtLeast(12) {
 		t.Errorf("the forums' stream has compression %s", got)
 	}
 
@@ -157,7 +157,7 @@ func TestDoctorWarnsOfBucketsThatWereNotScaled(t *testing.T) {
 		warned = findingsAt(t, b, ingest.Warn)
 		return strings.Contains(warned, "losing one server")
 	})
-	wantText(t, warned, "nats stream edit KV_feedgate_cursors --replicas=3", "nats stream edit KV_feedgate_leases --replicas=3")
+	wantText(t, warned, "nats kv edit feedgate_cursors --replicas=3", "nats kv edit feedgate_leases --replicas=3")
 }
 
 func TestDoctorNamesDriftedSettings(t *testing.T) {

@@ -154,12 +154,14 @@ func TestManualUpgrade(t *testing.T) {
 
 func TestManualScalingToThreeReplicas(t *testing.T) {
 	t.Parallel()
-	b, feed := newCluster(t), newFeed(t, "main", xtest.Options{})
-	g := startGateway(t, config{url: b.url, sources: []source{feed}})
-	feed.begin(b)
+	b, sources := newCluster(t), bothSources(t)
+	g := startGateway(t, config{url: b.url, sources: sources})
+	begin(b, sources...)
+	_, err := b.js.CreateObjectStore(t.Context(), jetstream.ObjectStoreConfig{Bucket: "feedgate_rejected"})
+	must(t, err)
 	first := b.stream(cursorStream).CachedInfo().Cluster.Leader
 	g.shell(b.url, recipes(t, "deployment.md", "Scaling to three replicas")...)
-	for _, stream := range []string{"X", cursorStream, leaseStream} {
+	for _, stream := range []string{"X", "DISCOURSE", cursorStream, leaseStream, "OBJ_feedgate_rejected"} {
 		b.leader(stream) // waits for three current replicas
 	}
 	for _, node := range b.nodes {
@@ -167,7 +169,7 @@ func TestManualScalingToThreeReplicas(t *testing.T) {
 			node.Stop()
 		}
 	}
-	verify(b, feed)
+	verify(b, sources...)
 }
 
 func TestManualMovingToAccounts(t *testing.T) {
@@ -177,6 +179,7 @@ func TestManualMovingToAccounts(t *testing.T) {
 	begin(b, sources...)
 	g.stop()
 	server := b.nodes[0]
+	b.js.Conn().Close()
 	server.Stop()
 
 	launch.Output(t, launch.Isolated(server.Dir, []string{"PATH=" + os.Getenv("PATH")}, "sh", "-c", recipes(t, "deployment.md", "Moving to accounts")[0]))

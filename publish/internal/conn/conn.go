@@ -19,10 +19,12 @@ const RequestTimeout = 5 * time.Second
 
 // Minor versions of nats-server 2.
 const (
-	OldestServer    = 10
-	TracingSince    = 11
-	AtomicSince     = 12
-	FastIngestSince = 14
+	OldestServer = 10
+	TracingSince = 11
+	AtomicSince  = 12
+	// On older servers, a secure delete can corrupt a compressed stream.
+	ErasesCompressedSince = 12
+	FastIngestSince       = 14
 )
 
 // A Conn is one client connection, which nats.go reconnects by itself.

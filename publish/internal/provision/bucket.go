@@ -87,19 +87,20 @@ func CheckBucket(bucket *stream.Bucket) error {
 }
 
 // reviewBucket warns of a bucket that is the weak point of its deployment, whose
-// streams have this many replicas. info describes the stream behind the bucket.
-func reviewBucket(name string, info *jetstream.StreamInfo, replicas int) []ingest.Finding {
+// streams have this many replicas. info describes the stream behind the bucket,
+// and cli is the nats command for its kind: kv or object.
+func reviewBucket(cli, name string, info *jetstream.StreamInfo, replicas int) []ingest.Finding {
 	var findings []ingest.Finding
 	warn := func(detail, hint string) {
 		findings = append(findings, ingest.Finding{Check: "bucket " + name, Level: ingest.Warn, Detail: "bucket " + name + " " + detail, Hint: hint})
 	}
 	got := info.Config
 	if got.Replicas < replicas {
-		warn(fmt.Sprintf("has replicas %d, not %d, so losing one server can stop every source", got.Replicas, replicas),
-			editCommand(got.Name, "replicas", replicas))
+		warn(fmt.Sprintf("has replicas %d, not %d, so losing one server makes it unavailable", got.Replicas, replicas),
+			editCommand(cli, name, "replicas", replicas))
 	}
 	if nearlyFull(info) {
-		warn(fmt.Sprintf("is over 90%% of its limit of %d bytes", got.MaxBytes), editCommand(got.Name, "max-bytes", 2*got.MaxBytes))
+		warn(fmt.Sprintf("is over 90%% of its limit of %d bytes", got.MaxBytes), editCommand(cli, name, "max-bucket-size", 2*got.MaxBytes))
 	}
 	return findings
 }

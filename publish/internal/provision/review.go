@@ -28,15 +28,15 @@ func Review(ctx context.Context, c *conn.Conn, settings Settings, kinds []schema
 			replicas = max(replicas, s.Info().Config.Replicas)
 		}
 	}
-	for _, bucket := range []struct{ streamPrefix, name string }{
-		{"KV_", c.Names.CursorBucket()}, {"KV_", c.Names.LeaseBucket()}, {"OBJ_", c.Names.RejectedBucket()},
+	for _, bucket := range []struct{ cli, streamPrefix, name string }{
+		{"kv", "KV_", c.Names.CursorBucket()}, {"kv", "KV_", c.Names.LeaseBucket()}, {"object", "OBJ_", c.Names.RejectedBucket()},
 	} {
 		s, err := openIfPresent(ctx, c, bucket.streamPrefix+bucket.name)
 		if err != nil {
 			return nil, err
 		}
 		if s != nil {
-			findings = append(findings, reviewBucket(bucket.name, s.Info(), replicas)...)
+			findings = append(findings, reviewBucket(bucket.cli, bucket.name, s.Info(), replicas)...)
 		}
 	}
 	return findings, nil
@@ -57,6 +57,6 @@ func nearlyFull(info *jetstream.StreamInfo) bool {
 	return info.Config.MaxBytes > 0 && info.State.Bytes > uint64(info.Config.MaxBytes)/10*9
 }
 
-func editCommand(streamName, flag string, value any) string {
-	return fmt.Sprintf("run `nats stream edit %s --%s=%v`", streamName, flag, value)
+func editCommand(cli, name, flag string, value any) string {
+	return fmt.Sprintf("run `nats %s edit %s --%s=%v`", cli, name, flag, value)
 }

@@ -34,7 +34,7 @@ func streamConfig(c *conn.Conn, settings Settings, kind schema.Kind) jetstream.S
 	}
 	// Compression costs the server a third more CPU for each record. That would
 	// slow a feed's bursts, but a forum's rate limit hides it.
-	if kind == schema.KindDiscourse {
+	if kind == schema.KindDiscourse && c.ServerAtLeast(conn.ErasesCompressedSince) {
 		config.Compression = jetstream.S2Compression
 	}
 	return config
@@ -93,7 +93,7 @@ func ReviewStream(s *stream.Stream, settings Settings, kind schema.Kind) []inges
 		}
 	}
 	const recreate = "delete the stream, or set nats.prefix to use others"
-	edit := func(flag string, value any) string { return editCommand(got.Name, flag, value) }
+	edit := func(flag string, value any) string { return editCommand("stream", got.Name, flag, value) }
 	check(!slices.Contains(got.Subjects, want.Subjects[0]), ingest.Fail,
 		fmt.Sprintf("has the subjects %q, without %s", got.Subjects, want.Subjects[0]), edit("subjects", "'"+want.Subjects[0]+"'"))
 	wrongRetention := fmt.Sprintf("has %s retention, but recovery needs limits retention", got.Retention)
