@@ -19,6 +19,7 @@ import (
 	"github.com/feedgate/feedgate/publish/inspect"
 	"github.com/feedgate/feedgate/publish/internal/conn"
 	"github.com/feedgate/feedgate/publish/internal/provision"
+	"github.com/feedgate/feedgate/publish/internal/stream"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -55,10 +56,11 @@ func newBroker(opts Options) *Broker {
 	}
 	b := &Broker{opts: opts, streams: map[schema.Kind]*sharedStream{}, stopAudit: func() {}}
 	for _, kind := range schema.Kinds() {
-		b.streams[kind] = newSharedStream()
+		shared := newSharedStream(func(s *stream.Stream) error { return provision.CheckStream(s, b.settings(), kind) })
 		if b.settings().SyncsAlways {
-			b.streams[kind].writer.PreferAtomic()
+			shared.writer.PreferAtomic()
 		}
+		b.streams[kind] = shared
 	}
 	b.dialer = conn.NewDialer(conn.Options{
 		Connect: b.connect, Names: conn.Names{Prefix: opts.NATS.Prefix}, Log: opts.Log, Fault: b.embeddedFault,

@@ -205,6 +205,19 @@ func TestDoctorWritesAndLeavesNothing(t *testing.T) {
 	wantText(t, findingsAt(t, b, ingest.Warn), "used of 98 KiB")
 }
 
+func TestDoctorLeavesNothingThatItMayNotPurge(t *testing.T) {
+	t.Parallel()
+	s := natstest.StartWith(t, `authorization {users: [{user: u, password: p, permissions: {publish: {deny: "$JS.API.STREAM.PURGE.KV_feedgate_cursors"}}}]}`,
+		nats.UserInfo("u", "p"))
+	b := openWith(t, Options{NATS: Config{URL: s.URL, User: "u", Password: "p"}})
+	wantText(t, findingsAt(t, b, ingest.Warn), "write to feedgate_cursors: not tried")
+	cursors, err := s.JS.Stream(t.Context(), "KV_"+cursorBucket)
+	must(t, err)
+	if got := cursors.CachedInfo().State.LastSeq; got != 0 {
+		t.Errorf("it stored %d values", got)
+	}
+}
+
 // gauges scrapes the broker. A key is a metric's name, and then its consumer or its stream.
 func gauges(t *testing.T, b *Broker) map[string]float64 {
 	registry := prometheus.NewRegistry()

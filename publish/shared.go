@@ -16,6 +16,7 @@ import (
 	"github.com/feedgate/feedgate/publish/internal/appender"
 	"github.com/feedgate/feedgate/publish/internal/checkpoint"
 	"github.com/feedgate/feedgate/publish/internal/recovery"
+	"github.com/feedgate/feedgate/publish/internal/stream"
 )
 
 const (
@@ -34,6 +35,8 @@ const (
 type sharedStream struct {
 	writer *appender.Writer
 	index  recovery.Index
+	// checkSettings returns an error if someone has made the stream unfit for use.
+	checkSettings func(*stream.Stream) error
 	// recoveries has a permit for each recovery that may run.
 	recoveries *semaphore.Weighted
 	// stores counts the calls of Broker.Store.
@@ -43,8 +46,11 @@ type sharedStream struct {
 	logs map[*sourceLog]struct{}
 }
 
-func newSharedStream() *sharedStream {
-	return &sharedStream{writer: appender.NewWriter(), recoveries: semaphore.NewWeighted(maxRecoveries), logs: map[*sourceLog]struct{}{}}
+func newSharedStream(checkSettings func(*stream.Stream) error) *sharedStream {
+	return &sharedStream{
+		writer: appender.NewWriter(), checkSettings: checkSettings,
+		recoveries: semaphore.NewWeighted(maxRecoveries), logs: map[*sourceLog]struct{}{},
+	}
 }
 
 func (s *sharedStream) add(l *sourceLog) {
@@ -85,6 +91,10 @@ func (s *sharedStream) audit(ctx context.Context) {
 		s.interrupt(err)
 	}
 	if err != nil {
+		return
+	}
+	if err := s.checkSettings(current); err != nil {
+		s.interrupt(err)
 		return
 	}
 	rand.Shuffle(len(logs), func(i, j int) { logs[i], logs[j] = logs[j], logs[i] })

@@ -22,13 +22,9 @@ func exhaust(t *testing.T, pid, resource int) (restore func()) {
 	return func() { must(t, unix.Prlimit(pid, resource, &usual, nil)) }
 }
 
-// wantAlarms wants the probe, the metric, the source's state and the doctor to tell of a broken broker.
-func wantAlarms(g *gateway, s source, says string) {
+// wantProblem wants both the source's status and the doctor to say something.
+func wantProblem(g *gateway, s source, says string) {
 	g.t.Helper()
-	g.awaitProbe("/readyz", http.StatusServiceUnavailable)
-	if _, metrics := g.get("/metrics"); !strings.Contains(metrics, "\nfeedgate_broker_up 0\n") {
-		g.t.Error("broker_up is not 0")
-	}
 	eventually(g.t, "the source says "+says, func() bool {
 		got := g.status(s)
 		return got.State != status.Running && strings.Contains(got.Problem, says)
@@ -55,7 +51,11 @@ func TestEmbeddedServerIsRevived(t *testing.T) {
 			forum.produce(20)
 			g.process().Await(t, "the embedded NATS server is out of service")
 			if resource == unix.RLIMIT_FSIZE { // without descriptors it accepts no connection
-				wantAlarms(g, feed, "cannot write")
+				g.awaitProbe("/readyz", http.StatusServiceUnavailable)
+				if _, metrics := g.get("/metrics"); !strings.Contains(metrics, "\nfeedgate_broker_up 0\n") {
+					t.Error("broker_up is not 0")
+				}
+				wantProblem(g, feed, "cannot write")
 			}
 			restore()
 
@@ -65,4 +65,20 @@ func TestEmbeddedServerIsRevived(t *testing.T) {
 			g.stop()
 		})
 	}
+}
+
+func TestExternalServerNeedsARestart(t *testing.T) {
+	t.Parallel()
+	b, feed := newBroker(t), newFeed(t, "feed", xtest.Options{})
+	g := startGateway(t, b.config(feed))
+	feed.begin(b)
+
+	server := b.nodes[0]
+	exhaust(t, server.PID(), unix.RLIMIT_FSIZE)
+	feed.produce(100)
+	wantProblem(g, feed, "restart it")
+
+	server.Kill()
+	must(t, server.Start())
+	verify(b, feed)
 }

@@ -145,7 +145,9 @@ func TestUpgradeFromFormat1(t *testing.T) {
 			}
 			b.awaitEnd("DISCOURSE", uint64(len(want)))
 			slices.Sort(want)
-			wantSame(t, forum.name, want, slices.Sorted(slices.Values(forumChanges(b, &forum.upstream))))
+			if got := slices.Sorted(slices.Values(forumChanges(b, &forum.upstream))); !slices.Equal(got, want) {
+				t.Errorf("the forum has %d records, and should have %d: %s", len(got), len(want), compare(slices.Compact(want), got))
+			}
 			if ids := slices.Sorted(slices.Values(recordIDs(b, &forum.upstream))); len(slices.Compact(ids)) != len(want) {
 				t.Error("two of the forum's records have one id")
 			}

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,6 +15,7 @@ import (
 	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/publish/embedded"
 	"github.com/feedgate/feedgate/publish/internal/conn"
+	"github.com/feedgate/feedgate/publish/internal/stream"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -25,61 +27,56 @@ const probeSize = 4 << 10
 
 // diagnoseWrite stores a value in a bucket, and removes it again. The buckets
 // share the streams' disk and quota, and no subscriber reads them.
-func diagnoseWrite(ctx context.Context, c *conn.Conn, bucket string) ingest.Finding {
-	finding := ingest.Finding{Check: "write to " + bucket, Level: ingest.Fail}
-	kv, err := c.JS.KeyValue(ctx, bucket)
+func diagnoseWrite(ctx context.Context, c *conn.Conn, name string) ingest.Finding {
+	check := "write to " + name
+	bucket, err := stream.OpenBucket(ctx, c, name)
 	if err != nil {
-		return result(finding.Check, "", c.Explain("open it", err))
+		return result(check, "", c.Explain("open it", err))
 	}
-	behind, err := c.JS.Stream(ctx, "KV_"+bucket)
-	if err != nil {
-		return result(finding.Check, "", c.Explain("open it", err))
-	}
-	// Deleting a key would leave a marker. Purging its subject leaves nothing.
-	purge := func() error {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), conn.RequestTimeout)
-		defer cancel()
-		if err := behind.Purge(ctx, jetstream.WithPurgeSubject("$KV."+bucket+"."+probeKey)); err != nil {
-			return c.Explain("remove the test value", err)
-		}
-		return nil
-	}
-	expires := behind.CachedInfo().Config.MaxAge > 0
 	// A first purge shows whether this user may clean up.
-	denied := purge()
+	denied := purgeProbe(ctx, bucket)
 	mayPurge := !conn.IsSetupError(denied)
-	if !mayPurge && !expires {
-		finding.Level = ingest.Warn
-		finding.Detail = fmt.Sprint("not tried, as the value would stay: ", denied)
-		return finding
+	if !mayPurge && bucket.TTL() == 0 {
+		return ingest.Finding{Check: check, Level: ingest.Warn, Detail: fmt.Sprint("not tried, as the value would stay: ", denied)}
 	}
 
-	write, cancel := context.WithTimeout(ctx, conn.RequestTimeout)
-	defer cancel()
-	if _, err := kv.Put(write, probeKey, make([]byte, probeSize)); err != nil {
-		finding.Detail = explainWrite(c, "KV_"+bucket, err).Error()
-		if mayPurge {
-			_ = purge() // a write that got no answer may be stored
-		}
-		return finding
-	}
+	writeErr := putProbe(ctx, bucket)
 	if !mayPurge {
-		return result(finding.Check, "stored a test value, which expires by itself", nil)
+		return result(check, "stored a test value, which expires by itself", writeErr)
 	}
-	return result(finding.Check, "stored a test value, and removed it", purge())
+	purgeErr := purgeProbe(ctx, bucket) // also after an error: a write that got no answer may be stored
+	return result(check, "stored a test value, and removed it", cmp.Or(writeErr, purgeErr))
 }
 
-func explainWrite(c *conn.Conn, stream string, err error) error {
-	unanswered := errors.Is(err, context.DeadlineExceeded)
-	err = c.Explain("store a test value", conn.ExplainRefusal(stream, err))
-	switch {
-	case !unanswered || conn.IsSetupError(err):
-		return err
-	case c.NATS.ConnectedServerName() == embedded.ServerName:
+func putProbe(ctx context.Context, bucket *stream.Bucket) error {
+	ctx, cancel := context.WithTimeout(ctx, conn.RequestTimeout)
+	defer cancel()
+	_, err := bucket.KV.Put(ctx, probeKey, make([]byte, probeSize))
+	if err == nil {
+		return nil
+	}
+	err = bucket.Stream.ExplainWrite(ctx, err)
+	if errors.Is(err, conn.ErrWritesIgnored) && bucket.Stream.Conn().NATS.ConnectedServerName() == embedded.ServerName {
 		return fmt.Errorf("%w: make room on its disk, or raise the limit that the gateway's log names; "+
 			"the gateway then restarts it by itself", embedded.ErrCannotWrite)
 	}
-	return conn.ErrWritesIgnored
+	return err
+}
+
+// purgeProbe leaves nothing of the probe, where deleting its key would leave a
+// marker. It goes ahead even if the doctor was interrupted.
+func purgeProbe(ctx context.Context, bucket *stream.Bucket) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), conn.RequestTimeout)
+	defer cancel()
+	c := bucket.Stream.Conn()
+	behind, err := c.JS.Stream(ctx, bucket.Stream.Name())
+	if err == nil {
+		err = behind.Purge(ctx, jetstream.WithPurgeSubject("$KV."+bucket.Name()+"."+probeKey))
+	}
+	if err != nil {
+		return c.Explain("remove the test value", err)
+	}
+	return nil
 }
 
 // diagnoseOwners repeats what the sources' owners say of the broker. Only they
