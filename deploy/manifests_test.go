@@ -1,11 +1,11 @@
 package deploy_test
 
 import (
-	"slices"
 	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -84,7 +84,7 @@ func TestCompose(t *testing.T) {
 	rendered := launch.Output(t, launch.Tool(t, "docker-compose", "--file", "compose/compose.yaml", "--env-file", env, "config", "--format", "json"))
 	var project struct {
 		Services map[string]struct {
-			Command []string
+			Command     []string
 			Environment map[string]string
 			Volumes     []struct{ Type, Source, Target string }
 		}

@@ -43,9 +43,7 @@ func secure(t *testing.T) secured {
 	}
 	key := write(t, "key.pem", string(pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})))
 	config := fmt.Sprintf("tls {cert_file: %q, key_file: %q, timeout: 30}\n", s.ca, key)
-	for _, user := range []string{"FEEDGATE", "SUBSCRIBER", "ADMIN"} {
-		config += fmt.Sprintf("%s_NATS_PASSWORD: %q\n", user, password)
-	}
+	config += fmt.Sprintf("FEEDGATE_NATS_PASSWORD: %[1]q\nSUBSCRIBER_NATS_PASSWORD: %[1]q\nADMIN_NATS_PASSWORD: %[1]q\n", password)
 	s.server = natstest.Run(t, 1, config+read(t, "nats.conf"))[0]
 	s.url = "tls://" + s.server.Addr
 	s.config = write(t, "feedgate.yaml", fmt.Sprintf(`
