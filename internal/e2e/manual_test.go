@@ -152,6 +152,43 @@ func TestManualUpgrade(t *testing.T) {
 	verify(b, forum)
 }
 
+func TestManualRollback(t *testing.T) {
+	t.Parallel()
+	if *released == "" {
+		t.Skip("needs -released, the path of the previous release")
+	}
+	b, sources := newBroker(t), bothSources(t)
+	g := newGateway(t, b.config(sources...))
+	current := g.program
+	g.program = *released
+	g.start()
+	begin(b, sources...)
+	g.shell(b.url, recipes(t, "operations.md", "Backing up with the nats CLI")...)
+	g.stop()
+
+	g.program = current
+	g.start()
+	flow(b, sources...)
+	g.stop()
+
+	g.program = *released
+	g.start()
+	for _, s := range sources {
+		eventually(t, "the source runs, or says that its checkpoint is newer", func() bool {
+			got := g.status(s)
+			return got.State == status.Running || got.State == status.Stopped && strings.Contains(got.Problem, "newer feedgate")
+		})
+		t.Logf("%s is %s", s.entry().name, g.status(s).State)
+	}
+	g.stop()
+
+	fresh := newBroker(t)
+	g.configure(fresh.config(sources...))
+	g.shell(fresh.url, recipes(t, "operations.md", "Restoring everything")...)
+	g.start()
+	verify(fresh, sources...)
+}
+
 func TestManualScalingToThreeReplicas(t *testing.T) {
 	t.Parallel()
 	b, sources := newCluster(t), bothSources(t)

@@ -18,7 +18,7 @@ import (
 	"github.com/feedgate/feedgate/schema"
 )
 
-var released = flag.String("released", "", "a released feedgate, with which to write the fixtures in testdata/format1")
+var released = flag.String("released", "", "the path of a released feedgate, to test a rollback or to write the upgrade fixtures")
 
 // The upstreams' story. testdata/format1/README.md tells it.
 const (
