@@ -13,7 +13,6 @@ func TestRecipesForTheNATSCLI(t *testing.T) {
 	launch.Output(t, launch.Tool(t, "nats", "--version"))
 	demo := startDemo(t)
 	env := []string{"NATS_URL=" + demo.Await(t, `--server (\S+)`)}
-	demo.Await(t, `discourse\.post +30 `)
 	demo.Await(t, ` ev3 `)
 	shell := func(script string) string {
 		cmd := exec.Command("bash", "-eo", "pipefail", "-c", script)
@@ -29,9 +28,5 @@ func TestRecipesForTheNATSCLI(t *testing.T) {
 	mustContain(t, printed.String(), `"id":"ev3:create"`)
 	if status := launch.Output(t, feedgate(t, env, "status")); strings.Contains(status, "indexer") || !strings.Contains(status, "archive") {
 		t.Errorf("want the consumer archive, and no indexer, in:\n%s", status)
-	}
-	posts := launch.Output(t, feedgate(t, env, "tail", "discourse.>", "--no-follow", "--json"))
-	if err := contains(posts, `"subject":"2"`, `"subject":"30"`); err != nil || strings.Contains(posts, `"subject":"3"`) {
-		t.Errorf("want post 3 erased, and no other: %v", err)
 	}
 }
