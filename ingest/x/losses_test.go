@@ -44,6 +44,18 @@ func TestReplayStartsFarBeforeTheCursor(t *testing.T) {
 			r.want(stats.Repeats > 100 && stats.Dials <= 14, "want repeats, and about one dial for each 100 new events")
 		})
 	}
+	far := xtest.Options{ReplayLimit: 100, FrameSize: 200, Faults: xtest.Faults{Repeats: 2500, FreeRepeats: true}}
+	scenario(t, "after a seek", far, func(r *rig) {
+		for range 60 {
+			r.publish(100)
+		}
+		r.stop()
+		r.publish(50)
+		r.want(r.source.Seek(r.stream.Open(), r.feed.Log()[5900].SID) == nil, "Seek failed")
+		r.outage(0)
+		r.wantStored(r.expected(0, 6000), gap(schema.GapReplayLimit), r.expected(6000, 6050))
+		r.want(r.feed.Stats().Dials < 40, "too many dials")
+	})
 	scenario(t, "no overlap frame, and no times", xtest.Options{NoTimes: true, FrameSize: 200, Faults: newest}, func(r *rig) {
 		r.publish(3)
 		r.outage(6000)
@@ -74,15 +86,19 @@ func TestCursorRefusedInOtherWays(t *testing.T) {
 			r.wantPhase(status.Running)
 		})
 	}
-	scenario(t, "a passing server error costs nothing", xtest.Options{}, func(r *rig) {
-		r.publish(3)
-		r.feed.SetFaults(xtest.Faults{RefuseCursor: 503})
-		r.feed.Drop()
-		r.flow(10, 45*time.Second)
-		r.feed.SetFaults(xtest.Faults{})
-		r.pass(time.Minute)
-		r.wantAll()
-	})
+	for seconds := 1; seconds < 50; seconds += 2 {
+		name := fmt.Sprint("a server error of ", seconds, "s costs nothing")
+		scenario(t, name, xtest.Options{ReplayLimit: 10, FrameSize: 200}, func(r *rig) {
+			r.publish(3)
+			r.feed.SetFaults(xtest.Faults{RefuseCursor: 503})
+			r.feed.Drop()
+			r.publish(20)
+			r.flow(10, time.Duration(seconds)*time.Second)
+			r.feed.SetFaults(xtest.Faults{})
+			r.pass(time.Minute)
+			r.wantAll()
+		})
+	}
 }
 
 func TestKeyRefusedAfterTheHandshake(t *testing.T) {

@@ -22,6 +22,7 @@ func TestChaos(t *testing.T) {
 		"kill the owner, and lose its write": (*chaos).loseWrite,
 		"freeze the owner, deliver it late":  (*chaos).freezeOwner,
 		"half-open socket to the feed":       (*chaos).halfOpenFeed,
+		"upset the feed":                     (*chaos).upsetFeed,
 		"half-open socket to the broker":     (*chaos).halfOpenBroker,
 	}
 	t.Run("cluster", func(t *testing.T) {
@@ -56,6 +57,8 @@ type chaos struct {
 	stopLoad func()
 	// fenced counts the late writes that the stream refused.
 	fenced int
+	// feedUpsets counts the calls of upsetFeed.
+	feedUpsets int
 }
 
 // A replica is a gateway that reaches the broker through a proxy of its own.
@@ -74,7 +77,8 @@ func newChaos(b *broker) *chaos {
 	c := &chaos{
 		broker: b, dice: rand.New(rand.NewPCG(*seed, uint64(len(b.nodes)))),
 		// Most outages outlast this replay limit, and every dial brings repeats.
-		feed:  newFeed(b.t, "feed", xtest.Options{ReplayLimit: 500, Faults: xtest.Faults{Repeats: 20}}, "replay_limit: 500", "idle_timeout: 2s"),
+		feed: newFeed(b.t, "feed", xtest.Options{ReplayLimit: 500, Hello: true, ControlSIDs: true, Faults: usualFeedFaults},
+			"replay_limit: 500", "idle_timeout: 2s", "stall_timeout: 2s"),
 		forum: newForum(b.t, "forum", discoursetest.Options{}, "sweep_interval: 1s"),
 	}
 	c.sources = []source{c.feed, c.forum}

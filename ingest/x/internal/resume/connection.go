@@ -172,7 +172,7 @@ func (c *connection) endHold() {
 }
 
 func (c *connection) stopHolding() {
-	if c.lessons.failedSearches >= maxSearches || c.memory.SeekPending || !c.held.mayPrecede(c.memory.NewestEvent) {
+	if c.lessons.failedSearches >= maxSearches || !c.held.mayPrecede(c.memory.NewestEvent) {
 		c.giveUpOverlap()
 		return
 	}
@@ -190,6 +190,9 @@ func (c *connection) search(a arrival) {
 		c.overlapFound(a)
 	case a.item.SID() == "":
 		c.accept(a)
+	case c.memory.beforePosition(a.key): // so all that was dropped lay before the position too
+		c.dropRepeat(a)
+		c.state = AwaitingOverlap
 	case happened.After(c.memory.NewestEvent):
 		c.failSearch()
 	case happened.IsZero():

@@ -60,10 +60,15 @@ func (t *cursorTrial) waitAfterProbe() time.Duration {
 	return min(time.Duration(t.workedProbes)*time.Second, 10*time.Second)
 }
 
-// avoidsPrevious reports whether to try the position itself as the cursor. The
-// frame before it may be the only one that has expired.
+// avoidsPrevious reports whether to try the position itself as the cursor, as the
+// frame before it may be the only one that has expired. That leaves the replay
+// unverified, so after unclear refusals it is the last try, and after server
+// errors, which tend to pass, it is not tried.
 func (t *cursorTrial) avoidsPrevious() bool {
-	return t.refusals > 0 && !t.unclear || t.workedProbes == probesForProof-1
+	if !t.unclear {
+		return t.refusals > 0
+	}
+	return t.workedProbes == probesForProof-1 && t.patientUntil.IsZero()
 }
 
 // probeWorked reports whether the cursor must now be given up.
