@@ -19,6 +19,8 @@ type burst struct {
 	Size     int   `help:"Bytes in a frame." default:"1000"`
 	NonASCII bool  `help:"Texts in several scripts, with emoji." name:"non-ascii"`
 	Fields   bool  `help:"Give feedgate a field map of its own."`
+	JQ       bool  `help:"Map each frame: with jq in feedgate, and with Bloblang in Bento." name:"jq"`
+	Accounts int   `help:"Accounts that the events are about." default:"4"`
 	Feeds    int   `help:"Feeds that share the burst." default:"1"`
 	Latency  int   `help:"Seconds of latency measurement at 1,000 events/s; 0 skips it." default:"5"`
 	Ceiling  bool  `help:"Also run the bare publisher, which needs a server from 2.14." default:"true" negatable:""`
@@ -35,11 +37,16 @@ func (c *burst) Run(ctx context.Context, b *bench) error {
 	if c.Fields {
 		contenders[0] = feedgate("fields: {author_id: target.id, author_handle: target.screen_name, target_id: data.author.id, keyword: data.metrics.likes}")
 	}
+	mapping := ""
+	if c.JQ {
+		contenders[0] = feedgate(fmt.Sprintf("jq: %q", jqMapping))
+		mapping = bloblangMapping
+	}
 	if b.Bento != "" {
 		if c.Feeds > 1 || c.Setup.TLS || c.Setup.Embedded {
 			return errors.New("--bento goes with one feed, no TLS and an external server")
 		}
-		contenders = append(contenders, bento(false), bento(true))
+		contenders = append(contenders, bento(false, mapping), bento(true, mapping))
 	}
 	t, err := b.repeat(func(t *table) error {
 		var record *jetstream.RawStreamMsg // one of feedgate's, for the bare publisher
@@ -74,7 +81,7 @@ func (c *burst) Run(ctx context.Context, b *bench) error {
 
 func (c *burst) newFeed(r *rig, i int) feed {
 	// Bento deduplicates on the id alone, so it would drop updates.
-	return r.newFeed(fmt.Sprint("f", i), xtest.Options{Seed: uint64(i), FrameSize: c.Size, NonASCII: c.NonASCII, CreatesOnly: true})
+	return r.newFeed(fmt.Sprint("f", i), xtest.Options{Seed: uint64(i), FrameSize: c.Size, NonASCII: c.NonASCII, CreatesOnly: true, Accounts: c.Accounts})
 }
 
 func (c *burst) burst(ctx context.Context, r *rig, t *table, who contender) error {
@@ -105,7 +112,8 @@ func (c *burst) ceiling(ctx context.Context, r *rig, t *table, record *jetstream
 	for i := range ids {
 		ids[i] = "/x/f0/ev" + strconv.Itoa(i) + ":create"
 	}
-	start, brokerBefore := time.Now(), r.brokerCPU()
+	brokerBefore := r.brokerCPU()
+	start := time.Now()
 	if err := r.publishBare(ctx, record, ids); err != nil {
 		return fmt.Errorf("%s: %w", bare, err)
 	}
@@ -117,7 +125,8 @@ func (c *burst) ceiling(ctx context.Context, r *rig, t *table, record *jetstream
 // latency runs from the feed's writing of a frame to a JetStream consumer's callback.
 func (c *burst) latency(ctx context.Context, r *rig, t *table, who contender) error {
 	const warmUp = 500
-	f, n := c.newFeed(r, 0), warmUp+1000*c.Latency
+	f := c.newFeed(r, 0)
+	n := warmUp + 1000*c.Latency
 	if _, err := who.connect(ctx, r, f); err != nil {
 		return err
 	}

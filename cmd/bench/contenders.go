@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strconv"
 	"time"
 
@@ -33,17 +34,26 @@ func feedgate(extra string) contender {
 }
 
 // bento has the fastest settings that we found, with and without the order.
-func bento(ordered bool) contender {
-	name, inFlight, env := "Bento unordered", 256, []string{"GOGC=400"}
+// The mapping is in Bloblang, Bento's own language, and may be empty.
+func bento(ordered bool, mapping string) contender {
+	name := "Bento unordered"
+	inFlight := 256
+	env := []string{"GOGC=400"}
 	if ordered {
-		name, inFlight, env = "Bento ordered", 1, append(env, "GOMAXPROCS=1")
+		name = "Bento ordered"
+		inFlight = 1
+		env = append(env, "GOMAXPROCS=1")
+	}
+	pipeline := "{}"
+	if mapping != "" {
+		pipeline = fmt.Sprintf("{threads: %d, processors: [{mapping: %q}]}", min(inFlight, runtime.NumCPU()), mapping)
 	}
 	start := func(r *rig, feeds []feed) (*process, error) {
 		file := filepath.Join(r.dir, "bento.yaml")
 		config := fmt.Sprintf(`{http: {enabled: false}, logger: {level: WARN}, metrics: {none: {}},
-			input: {websocket: {url: %q}},
+			input: {websocket: {url: %q}}, pipeline: %s,
 			output: {nats_jetstream: {urls: [%q], max_in_flight: %d, subject: 'x.${! json("type") }', headers: {Nats-Msg-Id: '${! json("id") }'}}}}`,
-			feeds[0].url, r.natsURL, inFlight)
+			feeds[0].url, pipeline, r.natsURL, inFlight)
 		if err := os.WriteFile(file, []byte(config), 0o600); err != nil {
 			return nil, err
 		}
@@ -51,6 +61,19 @@ func bento(ordered bool) contender {
 	}
 	return contender{name: name, ordered: ordered, start: start, msgID: func(_ feed, e xtest.Event) string { return e.ID }}
 }
+
+// One mapping in two languages. Each picks a post's parts as a provider profile
+// does, and keeps the provider's frame.
+const (
+	jqMapping = `{id, sid, op, type, ts, target, data: (.data | {id, text,
+		author: {id: .author.id, screen_name: .author.screen_name, name: .author.name},
+		media: [.media[]? | objects | {type: "image", url}]})}`
+	bloblangMapping = `root = {"id": this.id, "sid": this.sid, "op": this.op, "type": this.type, "ts": this.ts, "target": this.target,
+		"data": {"id": this.data.id, "text": this.data.text,
+			"author": {"id": this.data.author.id, "screen_name": this.data.author.screen_name, "name": this.data.author.name},
+			"media": this.data.media.or([]).filter(m -> m.type() == "object").map_each(m -> {"type": "image", "url": m.url})},
+		"original": this}`
+)
 
 // connect starts the contender, and waits until it reads every feed.
 func (c contender) connect(ctx context.Context, r *rig, feeds ...feed) (*process, error) {
@@ -83,7 +106,8 @@ func (r *rig) publishBare(ctx context.Context, record *jetstream.RawStreamMsg, i
 	}
 	msg := &nats.Msg{Subject: record.Subject, Data: record.Data, Header: record.Header}
 	for i, id := range ids {
-		msg.Header[jetstream.MsgIDHeader][0], msg.Header[jetstream.ExpectedLastSeqHeader][0] = id, strconv.Itoa(i)
+		msg.Header[jetstream.MsgIDHeader][0] = id
+		msg.Header[jetstream.ExpectedLastSeqHeader][0] = strconv.Itoa(i)
 		if _, err := batch.AddMsg(msg); err != nil {
 			return err
 		}

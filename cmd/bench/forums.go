@@ -3,6 +3,8 @@ package main
 import (
 	"context"
 	"fmt"
+	"io/fs"
+	"path/filepath"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
@@ -32,9 +34,37 @@ func (c *backfill) Run(ctx context.Context, b *bench) error {
 			if err != nil {
 				return err
 			}
+			if err := r.measureDisk(ctx, t, len(ids)); err != nil {
+				return err
+			}
 			return r.verify(ctx, "DISCOURSE", true, ids)
 		})
 	})
+	return err
+}
+
+// measureDisk compares the forum stream's files with the size of its records.
+func (r *rig) measureDisk(ctx context.Context, t *table, posts int) error {
+	if r.Embedded {
+		return nil
+	}
+	stream, err := r.js.Stream(ctx, "DISCOURSE")
+	if err != nil {
+		return err
+	}
+	var onDisk int64
+	err = filepath.WalkDir(r.servers[0].StreamDir("DISCOURSE"), func(_ string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		info, err := entry.Info()
+		if err == nil { // the server replaces a file when it compresses it
+			onDisk += info.Size()
+		}
+		return nil
+	})
+	t.add("backfill", "bytes/record", float64(stream.CachedInfo().State.Bytes)/float64(posts))
+	t.add("backfill", "on disk", float64(onDisk)/float64(posts))
 	return err
 }
 
@@ -52,12 +82,19 @@ func (c *idle) Run(ctx context.Context, b *bench) error {
 	return err
 }
 
-func (c *idle) round(ctx context.Context, r *rig, t *table) error {
-	config, forums := "discourse:\n", make([]*discoursetest.Forum, c.Forums)
+// newForums serves n forums, and returns the config for reading them.
+func (r *rig) newForums(n int) ([]*discoursetest.Forum, string) {
+	forums := make([]*discoursetest.Forum, n)
+	config := []byte("discourse:\n")
 	for i := range forums {
 		forums[i] = discoursetest.New(discoursetest.Options{Seed: uint64(i), History: 1000, RateLimits: true})
-		config += fmt.Sprintf("  - {name: f%d, url: %q, ca: %q}\n", i, r.serve(forums[i]), r.ca)
+		config = fmt.Appendf(config, "  - {name: forum%d, url: %q, ca: %q}\n", i, r.serve(forums[i]), r.ca)
 	}
+	return forums, string(config)
+}
+
+func (c *idle) round(ctx context.Context, r *rig, t *table) error {
+	forums, config := r.newForums(c.Forums)
 	p, err := r.startFeedgate(config)
 	if err == nil {
 		err = retry.Sleep(ctx, 10*time.Second) // to leave the start out

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"time"
@@ -69,6 +70,12 @@ func (s *largeStream) round(ctx context.Context, t *table) error {
 			return stop()
 		}, restart},
 		{"status", nil, func() error { return s.lines(ctx, 1, "status") }},
+		{"cursor show", nil, func() error { return s.lines(ctx, 1, "cursor", "show", "main") }},
+		{"rejected list", nil, func() error { return s.lines(ctx, 0, "rejected", "list", "--json") }},
+		{"rejected retry", nil, func() error { return s.lines(ctx, 1, "rejected", "retry", "main") }},
+		{"erase --dry-run", nil, func() error { return s.lines(ctx, 1, "erase", "main", "--author=783214", "--dry-run", "--json") }},
+		{"GET /", nil, func() error { return s.fetch(ctx, "/") }},
+		{"GET /metrics", nil, func() error { return s.fetch(ctx, "/metrics") }},
 		{"tail, first record of history", nil, func() error { return s.lines(ctx, 1, "tail", "--since=24h", "--json") }},
 		{"tail --json, all of history", nil, func() error { return s.lines(ctx, s.records(), "tail", "--since=24h", "--json") }},
 		{"tail, all of history", nil, func() error { return s.lines(ctx, s.records(), "tail", "--since=24h") }},
@@ -113,7 +120,12 @@ func (s *largeStream) hungUp(ctx context.Context) error {
 	return nil
 }
 
-// lines runs a tool until it has printed n lines.
+func (s *largeStream) fetch(ctx context.Context, path string) error {
+	_, err := s.gateway.get(ctx, path)
+	return err
+}
+
+// lines runs a tool until it has printed n lines, or to its end if n is zero.
 func (s *largeStream) lines(ctx context.Context, n int, args ...string) error {
 	cmd := exec.CommandContext(ctx, s.Feedgate, append(args, "--config", s.configFile())...)
 	// Unlike cmd.StdoutPipe, this pipe stays readable after the tool has exited.
@@ -129,6 +141,10 @@ func (s *largeStream) lines(ctx context.Context, n int, args ...string) error {
 		return err
 	}
 	defer tool.Kill()
+	if n == 0 {
+		_, err := io.Copy(io.Discard, out)
+		return err
+	}
 	lines := bufio.NewScanner(bufio.NewReaderSize(out, 1<<20))
 	for i := range n {
 		if !lines.Scan() {

@@ -26,6 +26,7 @@ type bench struct {
 	Catchup  catchup  `cmd:"" help:"Recover a backlog through the feed's replay limit."`
 	Backfill backfill `cmd:"" help:"Backfill a forum that has no rate limit."`
 	Idle     idle     `cmd:"" help:"CPU and memory with many quiet forums."`
+	Fleet    fleet    `cmd:"" help:"Memory with many forums and feeds, and their return after a broker restart."`
 	Large    large    `cmd:"" help:"Start-up, recovery and the tools on a large stream."`
 
 	dir string

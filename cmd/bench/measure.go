@@ -92,7 +92,8 @@ func (b *bench) repeat(round func(*table) error) (*table, error) {
 // load times from begin until the stream has n records, and what that cost the
 // process that begin returns.
 func (r *rig) load(ctx context.Context, t *table, row, stream string, n int, begin func() (*process, time.Duration, error)) error {
-	start, brokerBefore := time.Now(), r.brokerCPU()
+	brokerBefore := r.brokerCPU()
+	start := time.Now()
 	p, cpuBefore, err := begin()
 	if err != nil {
 		return err

@@ -66,9 +66,10 @@ func (r *rig) configFile() string { return filepath.Join(r.dir, "feedgate.yaml")
 
 // startFeedgate runs the gateway with these sources, and defaults for the rest.
 func (r *rig) startFeedgate(sources string) (*process, error) {
-	broker := fmt.Sprintf("nats: {url: %q, replicas: %d, ca: %q}", r.natsURL, r.Replicas, r.ca)
+	broker := fmt.Sprintf("nats: {url: %q, replicas: %d, ca: %q, subjects: %s}", r.natsURL, r.Replicas, r.ca, r.Subjects)
 	if r.Embedded {
-		broker = fmt.Sprintf("embedded: {listen: %q, data_dir: %q}", strings.TrimPrefix(r.natsURL, "nats://"), r.dir)
+		broker = fmt.Sprintf("nats: {subjects: %s}\nembedded: {listen: %q, data_dir: %q, sync: %s}",
+			r.Subjects, strings.TrimPrefix(r.natsURL, "nats://"), r.dir, r.Sync)
 	}
 	addr := natstest.FreeAddr()
 	config := fmt.Sprintf("%s\nhttp: %s\nlog: {level: error}\n%s", broker, addr, sources)
@@ -91,17 +92,25 @@ func (r *rig) feedsConfig(extra string, feeds ...feed) string {
 	return string(config)
 }
 
-func (p *process) profile(ctx context.Context, file string) error {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.http+"/debug/pprof/profile?seconds=2", nil)
+// get returns the body of one of feedgate's HTTP endpoints.
+func (p *process) get(ctx context.Context, path string) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+p.http+path, nil)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	response, err := http.DefaultClient.Do(request)
 	if err != nil {
-		return err
+		return nil, err
 	}
 	defer response.Body.Close()
-	data, err := io.ReadAll(response.Body)
+	if response.StatusCode != http.StatusOK {
+		return nil, fmt.Errorf("get %s: %s", path, response.Status)
+	}
+	return io.ReadAll(response.Body)
+}
+
+func (p *process) profile(ctx context.Context, file string) error {
+	data, err := p.get(ctx, "/debug/pprof/profile?seconds=2")
 	if err != nil {
 		return err
 	}

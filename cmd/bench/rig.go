@@ -25,9 +25,11 @@ import (
 
 // setup says which broker a measurement runs against.
 type setup struct {
-	Replicas int  `help:"Servers in the cluster, and replicas of the stream." default:"1"`
-	Embedded bool `help:"Use feedgate's embedded server. Its CPU and memory then count as feedgate's."`
-	TLS      bool `help:"Use TLS to the feed and to the broker."`
+	Replicas int    `help:"Servers in the cluster, and replicas of the stream." default:"1"`
+	Embedded bool   `help:"Use feedgate's embedded server. Its CPU and memory then count as feedgate's."`
+	TLS      bool   `help:"Use TLS to the feed and to the broker."`
+	Sync     string `help:"The embedded server's sync setting." default:"1s"`
+	Subjects string `help:"The layout of the subjects." enum:"plain,keyed" default:"plain"`
 }
 
 // A rig is the fresh broker and upstreams of one run.
@@ -71,7 +73,8 @@ func (r *rig) startBroker(ctx context.Context) error {
 		serverConfig = fmt.Sprintf("tls { cert_file: %q, key_file: %q }", r.ca, key)
 		opts = append(opts, nats.RootCAs(r.ca))
 	}
-	if r.natsURL = "nats://" + natstest.FreeAddr(); !r.Embedded {
+	r.natsURL = "nats://" + natstest.FreeAddr()
+	if !r.Embedded {
 		servers, err := natstest.Launch(r.dir, r.Replicas, serverConfig)
 		if err != nil {
 			return err
@@ -79,7 +82,8 @@ func (r *rig) startBroker(ctx context.Context) error {
 		for _, s := range servers {
 			r.closers = append(r.closers, s.Kill)
 		}
-		r.servers, r.natsURL = servers, natstest.URLs(servers)
+		r.servers = servers
+		r.natsURL = natstest.URLs(servers)
 		// Every contender gets the stream that feedgate makes.
 		broker, err := publish.Open(ctx, publish.Options{NATS: publish.Config{URL: r.natsURL, Replicas: r.Replicas, CA: r.ca}})
 		if err != nil {
@@ -101,7 +105,8 @@ func (r *rig) writeCertificate() (keyFile string, err error) {
 	server := httptest.NewTLSServer(nil)
 	defer server.Close()
 	key, err := x509.MarshalPKCS8PrivateKey(server.TLS.Certificates[0].PrivateKey)
-	r.ca, keyFile = filepath.Join(r.dir, "cert.pem"), filepath.Join(r.dir, "key.pem")
+	r.ca = filepath.Join(r.dir, "cert.pem")
+	keyFile = filepath.Join(r.dir, "key.pem")
 	return keyFile, errors.Join(err,
 		os.WriteFile(r.ca, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw}), 0o600),
 		os.WriteFile(keyFile, pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key}), 0o600))
@@ -140,7 +145,8 @@ func (r *rig) await(ctx context.Context, stream string, n int) error {
 			return err
 		}
 		if s, err := r.js.Stream(ctx, stream); err == nil && s.CachedInfo().State.Msgs > have {
-			have, grew = s.CachedInfo().State.Msgs, time.Now()
+			have = s.CachedInfo().State.Msgs
+			grew = time.Now()
 		} else if time.Since(grew) > 2*time.Minute {
 			return errors.Join(fmt.Errorf("stream %s stopped at %d of %d records", stream, have, n), err)
 		}
