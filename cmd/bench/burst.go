@@ -168,14 +168,23 @@ func (c *burst) latency(ctx context.Context, r *rig, t *table, who contender) er
 	return who.verify(ctx, r, f)
 }
 
+// printRatios compares feedgate with each other contender, round by round.
 func printRatios(t *table) {
+	ratios := &table{}
 	for _, other := range t.rows[1:] {
-		fmt.Printf("\nfeedgate / %s:", other)
 		for _, column := range t.columns {
-			if ours, theirs := t.median("feedgate", column), t.median(other, column); ours > 0 && theirs > 0 {
-				fmt.Printf("  %s %.3gx", column, ours/theirs)
+			ours := t.samples[cell{"feedgate", column}]
+			theirs := t.samples[cell{other, column}]
+			if len(ours) != len(theirs) {
+				continue
+			}
+			for round := range ours {
+				ratios.add("feedgate / "+other, column, ours[round]/theirs[round])
 			}
 		}
 	}
-	fmt.Println()
+	if len(ratios.rows) > 0 {
+		fmt.Println()
+		ratios.print()
+	}
 }

@@ -15,8 +15,10 @@ import (
 // A table collects samples by row and column, and prints their medians.
 type table struct {
 	rows, columns []string
-	samples       map[[2]string][]float64
+	samples       map[cell][]float64
 }
+
+type cell struct{ row, column string }
 
 // The columns that several measurements have.
 const (
@@ -30,7 +32,7 @@ const (
 
 func (t *table) add(row, column string, value float64) {
 	if t.samples == nil {
-		t.samples = map[[2]string][]float64{}
+		t.samples = map[cell][]float64{}
 	}
 	if !slices.Contains(t.rows, row) {
 		t.rows = append(t.rows, row)
@@ -38,12 +40,8 @@ func (t *table) add(row, column string, value float64) {
 	if !slices.Contains(t.columns, column) {
 		t.columns = append(t.columns, column)
 	}
-	t.samples[[2]string{row, column}] = append(t.samples[[2]string{row, column}], value)
-}
-
-// median is zero where there is no sample.
-func (t *table) median(row, column string) float64 {
-	return quantile(t.samples[[2]string{row, column}], 0.5)
+	at := cell{row, column}
+	t.samples[at] = append(t.samples[at], value)
 }
 
 func quantile(values []float64, q float64) float64 {
@@ -59,8 +57,8 @@ func (t *table) print() {
 	for _, row := range t.rows {
 		fmt.Fprint(w, row)
 		for _, column := range t.columns {
-			if values := t.samples[[2]string{row, column}]; len(values) > 0 {
-				fmt.Fprintf(w, "\t%s (%s-%s)", short(t.median(row, column)), short(slices.Min(values)), short(slices.Max(values)))
+			if values := t.samples[cell{row, column}]; len(values) > 0 {
+				fmt.Fprintf(w, "\t%s (%s-%s)", short(quantile(values, 0.5)), short(slices.Min(values)), short(slices.Max(values)))
 			} else {
 				fmt.Fprint(w, "\t")
 			}

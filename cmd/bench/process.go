@@ -66,13 +66,8 @@ func (r *rig) configFile() string { return filepath.Join(r.dir, "feedgate.yaml")
 
 // startFeedgate runs the gateway with these sources, and defaults for the rest.
 func (r *rig) startFeedgate(sources string) (*process, error) {
-	broker := fmt.Sprintf("nats: {url: %q, replicas: %d, ca: %q, subjects: %s}", r.natsURL, r.Replicas, r.ca, r.Subjects)
-	if r.Embedded {
-		broker = fmt.Sprintf("nats: {subjects: %s}\nembedded: {listen: %q, data_dir: %q, sync: %s}",
-			r.Subjects, strings.TrimPrefix(r.natsURL, "nats://"), r.dir, r.Sync)
-	}
 	addr := natstest.FreeAddr()
-	config := fmt.Sprintf("%s\nhttp: %s\nlog: {level: error}\n%s", broker, addr, sources)
+	config := fmt.Sprintf("%s\nhttp: %s\nlog: {level: error}\n%s", r.brokerConfig(), addr, sources)
 	if err := os.WriteFile(r.configFile(), []byte(config), 0o600); err != nil {
 		return nil, err
 	}
@@ -81,6 +76,23 @@ func (r *rig) startFeedgate(sources string) (*process, error) {
 		p.http = addr
 	}
 	return p, err
+}
+
+// brokerConfig names only the keys that differ from their defaults, so that
+// --feedgate can also measure a release that does not know the others.
+func (r *rig) brokerConfig() string {
+	var subjects, sync string
+	if r.Subjects != "plain" {
+		subjects = "subjects: " + r.Subjects
+	}
+	if r.Sync != "" {
+		sync = "sync: " + r.Sync
+	}
+	if r.Embedded {
+		listen := strings.TrimPrefix(r.natsURL, "nats://")
+		return fmt.Sprintf("nats: {%s}\nembedded: {listen: %q, data_dir: %q, %s}", subjects, listen, r.dir, sync)
+	}
+	return fmt.Sprintf("nats: {url: %q, replicas: %d, ca: %q, %s}", r.natsURL, r.Replicas, r.ca, subjects)
 }
 
 // feedsConfig is the config for reading feeds, with extra keys on each.

@@ -28,7 +28,7 @@ type setup struct {
 	Replicas int    `help:"Servers in the cluster, and replicas of the stream." default:"1"`
 	Embedded bool   `help:"Use feedgate's embedded server. Its CPU and memory then count as feedgate's."`
 	TLS      bool   `help:"Use TLS to the feed and to the broker."`
-	Sync     string `help:"The embedded server's sync setting." default:"1s"`
+	Sync     string `help:"The embedded server's sync setting, if not the default."`
 	Subjects string `help:"The layout of the subjects." enum:"plain,keyed" default:"plain"`
 }
 
