@@ -26,7 +26,7 @@ func TestUnreadableCheckpointStopsThatSourceAlone(t *testing.T) {
 	}{
 		{"corrupt", "corrupt", func(value []byte) []byte { return value[:len(value)/2] }},
 		{"newer", "newer feedgate", replace(`^\{"version":1,`, `{"version":99,`)},
-		{"newer-state", "newer feedgate", replace(`("state":\{"\w+"):1,`, `$1:99,`)},
+		{"newer-state", "newer feedgate", replace(`("state":\{"\w+"):\d+,`, `$1:99,`)},
 	}
 	b := newBroker(t)
 	var sources []source
