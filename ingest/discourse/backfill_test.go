@@ -32,8 +32,8 @@ func TestBackfillRequestCounts(t *testing.T) {
 				visible := r.above(0)
 				r.want(visible)
 				got, most := r.Requests(), c.factor*float64(len(visible))/50+30
-				t.Logf("%d posts in %d requests", len(visible), got.Pages+got.Polls)
-				if float64(got.Pages+got.Posts+got.Polls) > most {
+				t.Logf("%d posts in %d requests", len(visible), got.Pages+got.Polls+got.Categories)
+				if float64(got.Pages+got.Posts+got.Polls+got.Categories+got.Topics) > most {
 					t.Fatalf("%+v, want at most %.0f requests", got, most)
 				}
 			})
@@ -112,6 +112,22 @@ func TestAnOldPostWithALaterTimeHidesNoOthers(t *testing.T) {
 			r.start()
 			r.pass(time.Second)
 			r.want(r.above(0))
+		})
+	}
+}
+
+// With a key, the flags must be fresh for each window that is published.
+func TestCategoryFlagsAddFewRequestsToABackfill(t *testing.T) {
+	t.Parallel()
+	for access, config := range accesses {
+		config.SweepInterval = defaultSweepInterval
+		config.Backfill.On = true
+		play(t, sim.Options{History: 9000, RateLimits: true}, config, func(r *rig) {
+			r.start()
+			r.await(9000, 3*time.Hour)
+			if n := r.Requests(); n.Categories*20 > n.Pages+n.Polls {
+				t.Errorf("%s: %+v", access, n)
+			}
 		})
 	}
 }

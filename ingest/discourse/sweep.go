@@ -132,6 +132,8 @@ type rescan struct {
 	// unseen collects, ascending, the highest maxUnseen ids that may be posts that no page shows.
 	unseen    []int64
 	maxUnseen int
+	// categories are those whose flags have been checked.
+	categories []int64
 }
 
 // read leaves out what the backfill has yet to read. It returns how far it came with about maxPages.
@@ -164,7 +166,8 @@ func (s *rescan) read(ctx context.Context, ids tracker.Range, maxPages int) (rea
 func (s *rescan) compare(ctx context.Context, w paging.Window, maxMissing int) (missing []int64, err error) {
 	r := s.reader
 	posts := w.Inside()
-	if _, err := r.publisher.publish(ctx, batch{posts: posts, checkFlags: true}); err != nil {
+	checkFlags := s.addCategories(posts)
+	if _, err := r.publisher.publish(ctx, batch{posts: posts, checkFlags: checkFlags}); err != nil {
 		return nil, err
 	}
 	ids := tracker.Range{After: w.After, Through: w.Through}
@@ -182,4 +185,15 @@ func (s *rescan) compare(ctx context.Context, w paging.Window, maxMissing int) (
 		return nil, err
 	}
 	return missing, newRefresh(r, false).posts(ctx, missing)
+}
+
+// addCategories notes the categories of posts, and reports whether any is new to this rescan.
+func (s *rescan) addCategories(posts []api.Post) (added bool) {
+	for _, id := range categoriesOf(posts) {
+		if !slices.Contains(s.categories, id) {
+			s.categories = append(s.categories, id)
+			added = true
+		}
+	}
+	return added
 }

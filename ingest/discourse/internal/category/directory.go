@@ -54,8 +54,10 @@ func NewDirectory(getter Getter, rule Rule, maxAge time.Duration) *Directory {
 	if !rule.strict() {
 		maxAge = nameAge
 	}
+	lister := NewLister(getter, rule.Keyed)
+	lister.keylessFirst = rule.SpareKey && rule.publicOnly()
 	return &Directory{
-		rule: rule, maxAge: maxAge, lister: NewLister(getter, rule.Keyed),
+		rule: rule, maxAge: maxAge, lister: lister,
 		wake: make(chan struct{}, 1), asked: map[int64]time.Time{}, next: newRound(),
 	}
 }

@@ -47,9 +47,11 @@ type Listing struct {
 
 // A Lister asks a forum for its categories. Use it from one goroutine at a time.
 type Lister struct {
-	getter  Getter
-	keyed   bool
-	skipped map[attempt]skip
+	getter Getter
+	keyed  bool
+	// keylessFirst tries without the key before it tries with it.
+	keylessFirst bool
+	skipped      map[attempt]skip
 }
 
 type skip struct {
@@ -67,7 +69,7 @@ func NewLister(getter Getter, keyed bool) *Lister {
 // knows which one works, it usually needs one request.
 func (l *Lister) List(ctx context.Context, wanted []int64) (Listing, error) {
 	var reasons []string
-	for _, keyless := range []bool{false, true} {
+	for _, keyless := range []bool{l.keylessFirst, !l.keylessFirst} {
 		if !keyless && !l.keyed {
 			continue
 		}

@@ -17,6 +17,8 @@ type Rule struct {
 	Restricted Restricted
 	// Keyed is set if the source has a key. Without one it is served nothing restricted.
 	Keyed bool
+	// SpareKey is set if the key has a small quota, so that it is better to ask without it.
+	SpareKey bool
 }
 
 // Restricted is all restricted categories, or some of them.
@@ -30,6 +32,12 @@ func (r Rule) filters() bool { return len(r.Include)+len(r.Exclude) > 0 }
 
 // strict reports whether a post must wait for fresh knowledge of its category.
 func (r Rule) strict() bool { return r.Keyed && (!r.Restricted.All || r.filters()) }
+
+// publicOnly reports whether no restricted category can be allowed. The public
+// list of categories then says all that matters.
+func (r Rule) publicOnly() bool {
+	return !r.Restricted.All && len(r.Restricted.IDs)+len(r.Include) == 0
+}
 
 func (r Rule) names(id int64) bool {
 	return slices.Contains(r.Include, id) || slices.Contains(r.Restricted.IDs, id)

@@ -34,9 +34,9 @@ type Extras struct {
 
 // savedState is the small, JSON part of a checkpoint.
 type savedState struct {
-	Format  int          `json:"format"`
+	Format int `json:"format"`
 	Cursors
-	Budget  api.Spending `json:"budget"`
+	Budget api.Spending `json:"budget"`
 }
 
 // Load takes up a checkpoint of any format.
