@@ -35,8 +35,9 @@ func newBusLoop(s *Source, onChange func(bus.News)) *busLoop {
 		Poller: s.client, Topics: s.config.watchTopics(), OnNews: b.onNews, OnResult: b.onResult,
 		// A forum that answers at once with nothing gets half of the budget at most.
 		IdleGap: max(500*time.Millisecond, 2*s.budget.Interval(s.config.UserAPIKey == "")),
+		// Leave enough for the scan and the reread that the poll may prompt.
 		// A backfill brings new topics all the time, and soon leaves them behind.
-		CanSpare: func() bool { return s.budget.HasSpare() && s.monitor.Status().Backfill.Ratio() >= 1 },
+		CanSpare: func() bool { return s.budget.HasLeft(3) && s.monitor.Status().Backfill.Ratio() >= 1 },
 	})
 	return b
 }
@@ -86,6 +87,12 @@ func (b *busLoop) update(cause error, change func(*busCondition)) (changed bool)
 		b.monitor.Log.Info("the message bus works again")
 	}
 	return true
+}
+
+func (b *busLoop) peekAnnounced() int {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.announced
 }
 
 func (b *busLoop) takeAnnounced() int {

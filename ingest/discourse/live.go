@@ -80,7 +80,7 @@ func (l *liveScan) run(ctx context.Context) error {
 		}
 
 		began := time.Now()
-		newest, news, err := l.scan(ctx, signalled)
+		newest, news, err := l.scan(ctx, signalled, awaited.count)
 		if err != nil {
 			return err
 		}
@@ -104,7 +104,7 @@ func (l *liveScan) run(ctx context.Context) error {
 }
 
 // scan publishes what is above the position, and any change on the newest page.
-func (l *liveScan) scan(ctx context.Context, signalled bool) (newest api.Page, news int, err error) {
+func (l *liveScan) scan(ctx context.Context, signalled bool, announced int) (newest api.Page, news int, err error) {
 	newest, err = l.reader.pager.Page(ctx, 0)
 	if err != nil {
 		return newest, 0, err
@@ -126,12 +126,31 @@ func (l *liveScan) scan(ctx context.Context, signalled bool) (newest api.Page, n
 				"if that is a mistake, move it with `feedgate cursor set`", "position", cursors.Floor, "newest", newest.Highest)
 		})
 	}
+	l.distrustFlagsIfUnannounced(newest, cursors.Position, announced)
 	l.settled.follow(cursors.Position, time.Now())
 	news, err = l.reader.catchUp(ctx, newest)
 	if err == nil && newest.Highest == 0 && signalled {
 		news, err = l.reader.searchAhead(ctx, shortSearch)
 	}
 	return newest, news, err
+}
+
+// distrustFlagsIfUnannounced has the categories listed again if there are more new
+// posts than the bus announced. The bus takes most keys for none. It then withholds
+// both the news that a category turned restricted and that of the posts in it.
+func (l *liveScan) distrustFlagsIfUnannounced(newest api.Page, position int64, announced int) {
+	if !l.config.credentials().HasKey() || l.config.Categories.Restricted.All {
+		return
+	}
+	unannounced := -announced - l.bus.peekAnnounced()
+	for _, id := range newest.IDs {
+		if id > position {
+			unannounced++
+		}
+	}
+	if unannounced > 0 {
+		l.reader.publisher.directory.Expire()
+	}
 }
 
 // findHistoryEnd decides where history ends: at the first start, and again when

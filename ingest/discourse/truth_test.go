@@ -6,6 +6,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strconv"
 	"testing"
@@ -43,51 +44,47 @@ var keyKinds = []struct {
 // up to what the forum shows, hold nothing restricted, and end when the changes do.
 func TestRecordsAddUpToTheForum(t *testing.T) {
 	t.Parallel()
-	for _, release := range sim.Releases() {
-		for _, kind := range keyKinds {
-			t.Run(fmt.Sprint(release, " ", kind.name), func(t *testing.T) {
-				t.Parallel()
-				rapid.Check(t, func(t *rapid.T) {
-					opts := kind.opts
-					opts.Release = release
-					rapid.SyncTest(t, func(t *rapid.T) { playHistory(t, opts, accesses[kind.access]) })
-				})
+	for _, kind := range keyKinds {
+		t.Run(kind.name, func(t *testing.T) {
+			t.Parallel()
+			rapid.Check(t, func(t *rapid.T) {
+				rapid.SyncTest(t, func(t *rapid.T) { playHistory(t, kind.opts, accesses[kind.access]) })
 			})
-		}
+		})
 	}
 }
 
 func playHistory(t *rapid.T, opts sim.Options, config Config) {
 	opts.Seed = rapid.Uint64().Draw(t, "seed")
-	opts.History = rapid.SampledFrom([]int{8, 30, 70}).Draw(t, "history")
+	opts.Release = rapid.SampledFrom(sim.Releases()).Draw(t, "release")
+	opts.History = rapid.SampledFrom([]int{8, 30, 70, 150}).Draw(t, "history")
 	opts.LazyCategories = rapid.Bool().Draw(t, "lazy categories")
 	opts.SignalChanges = rapid.Bool().Draw(t, "topic channels")
 	if rapid.Bool().Draw(t, "webhooks") {
 		opts.WebhookSecret = hookSecret
 	}
-	if opts.ListOnly && opts.Release == sim.V33 {
-		opts.History = 8 // such a key can tell a removal only from a page that is not full
+	// On 3.3, a key that only lists can tell a removal only from a page that is not full.
+	onePage := opts.ListOnly && opts.Release == sim.V33
+	if onePage {
+		opts.History = 8
 	}
 	config.WebhookSecret = opts.WebhookSecret
 	config.RequestsPerMinute = 600
 	config.SweepInterval = historySweep
 	config.Backfill.On = true
-	config.Categories = rapid.SampledFrom([]Categories{
-		{},
-		{Restricted: Restricted{All: true}},
-		{Restricted: Restricted{IDs: []int64{sim.RestrictedCategory}}},
-		{Exclude: []int64{2}},
-		{Include: []int64{1, 2, sim.RestrictedCategory}},
-	}).Draw(t, "categories")
+	config.Categories = drawCategories(t)
 
-	h := &history{rig: newRig(t, opts, config), dice: t, publishable: map[string]bool{}, restrictedAt: map[int]time.Time{}}
+	h := &history{
+		rig: newRig(t, opts, config), dice: t, steps: rand.New(rand.NewPCG(opts.Seed, 1)), release: opts.Release, onePage: onePage,
+		publishable: map[string]bool{}, restrictedAt: map[int]time.Time{},
+	}
 	defer h.close()
 	h.stream.Keyed = rapid.Bool().Draw(t, "keyed subjects")
 	h.SetCategory(sim.Category{ID: publicChild, Parent: 2})
 	h.SetCategory(sim.Category{ID: restrictedChild, Parent: 2, Restricted: true})
 	h.notePublishable()
 	h.start()
-	for range rapid.IntRange(1, 20).Draw(t, "steps") {
+	for range rapid.IntRange(10, 40).Draw(t, "steps") {
 		h.step()
 		h.notePublishable()
 		h.deliverWebhooks()
@@ -112,20 +109,40 @@ func playHistory(t *rapid.T, opts sim.Options, config Config) {
 	}
 }
 
+func drawCategories(t *rapid.T) Categories {
+	return rapid.SampledFrom([]Categories{
+		{},
+		{Restricted: Restricted{All: true}},
+		{Restricted: Restricted{IDs: []int64{sim.RestrictedCategory}}},
+		{Exclude: []int64{2}},
+		{Include: []int64{1, 2, sim.RestrictedCategory}},
+	}).Draw(t, "categories")
+}
+
 // A history is a rig on which random things happen.
 type history struct {
 	*rig
 	dice *rapid.T
+	// steps chooses what happens, as rapid would favour the first of a list.
+	steps   *rand.Rand
+	release sim.Release
+	onePage bool
 	// publishable holds each text that the config has allowed at any time.
 	publishable  map[string]bool
 	restrictedAt map[int]time.Time
 	spoiled      []int64
+	lastTarget   int64
 }
 
 func (h *history) step() {
 	id := h.LastID() - rapid.Int64Range(0, h.LastID()-1).Draw(h.dice, "post")
-	post, _ := h.Get(id)
-	if post.State == sim.SmallAction {
+	if h.lastTarget != 0 && rapid.Bool().Draw(h.dice, "same post") {
+		id = h.lastTarget // faults hide in one change after another
+	}
+	h.lastTarget = id
+	post, exists := h.Get(id)
+	if !exists || post.State == sim.SmallAction {
+		h.lastTarget = 0
 		return
 	}
 	category := func() int {
@@ -139,6 +156,10 @@ func (h *history) step() {
 		"whisper":         func() { h.Add(sim.Draft{Topic: post.Topic, State: sim.Whisper}) },
 		"open a topic":    func() { h.Add(sim.Draft{Category: category()}) },
 		"post backdated":  func() { h.Add(sim.Draft{Backdated: true}) },
+		"post late":       func() { h.Add(sim.Draft{State: sim.Pending}) },
+		"burst":           func() { h.add(rapid.IntRange(2, 60).Draw(h.dice, "posts")) },
+		"skip ids":        func() { h.Skip(rapid.Int64Range(1, 60).Draw(h.dice, "ids")) },
+		"reconfigure":     h.reconfigure,
 		"like":            func() { h.Like(id) },
 		"edit":            func() { h.Edit(id) },
 		"edit quietly":    func() { h.EditQuietly(id) },
@@ -166,14 +187,23 @@ func (h *history) step() {
 		"kill":            h.restart,
 	}
 	names := slices.Sorted(maps.Keys(steps))
-	// rapid favours small numbers, so the draw is scrambled to reach every step equally.
-	name := names[rapid.Uint32().Draw(h.dice, "step")*2654435761>>8%uint32(len(names))]
+	name := names[h.steps.IntN(len(names))]
+	if h.onePage && (name == "burst" || len(h.above(0)) >= 40) {
+		return
+	}
 	h.dice.Logf("%s: post %d", name, id)
 	steps[name]()
 }
 
 func (h *history) restart() {
 	h.kill()
+	h.start()
+}
+
+func (h *history) reconfigure() {
+	h.kill()
+	h.config.Categories = drawCategories(h.dice)
+	h.notePublishable()
 	h.start()
 }
 
@@ -304,6 +334,11 @@ func (h *history) checkMirror() {
 	for _, p := range h.above(0) {
 		id := fmt.Sprint(p.ID)
 		if !h.allows(p) {
+			continue
+		}
+		// Release 3.3 lists the posts of an unlisted topic, but one that is on no page is read by id.
+		_, held := mirror[id]
+		if !held && h.release == sim.V33 && p.TopicState == sim.Unlisted {
 			continue
 		}
 		if got, want := mirror[id], fromForum(p); got != want {

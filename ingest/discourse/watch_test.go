@@ -141,6 +141,26 @@ func TestOnlyTheMostActiveTopicsAreWatched(t *testing.T) {
 	}
 }
 
+func TestANewTopicIsWatchedAtOnceOnABusyForum(t *testing.T) {
+	t.Parallel()
+	watching(t, sim.Options{SignalChanges: true}, Config{}, func(r *rig) {
+		for range 20 {
+			id := r.Add(sim.Draft{Category: 1})
+			r.pass(300 * time.Millisecond)
+			r.EditQuietly(id)
+			r.inStep(700*time.Millisecond, "an edit in a new topic")
+		}
+	})
+}
+
+func TestATopicThatMovesOutOfSightIsRemovedAtTheNextPoll(t *testing.T) {
+	t.Parallel()
+	watching(t, sim.Options{SignalChanges: true}, Config{}, func(r *rig) {
+		r.MoveTopic(6, sim.RestrictedCategory)
+		r.inStep(30*time.Second, "a move into a restricted category")
+	})
+}
+
 func TestLikesCostNoRequest(t *testing.T) {
 	t.Parallel()
 	watching(t, sim.Options{SignalChanges: true}, Config{}, func(r *rig) {
@@ -164,6 +184,7 @@ func TestACategoryThatTurnsRestrictedLeaksNothing(t *testing.T) {
 				r.prompt(r.Add(sim.Draft{Category: 3}))
 				r.SetCategory(sim.Category{ID: 3, Restricted: true})
 				secret, _ := r.Get(r.Add(sim.Draft{Category: 3}))
+				r.prompt(r.Add(sim.Draft{Category: 1})) // its scan finds the other post too
 				r.pass(2 * time.Minute)
 				for _, p := range r.posts() {
 					if p.Data.Text == secret.Raw {

@@ -152,6 +152,19 @@ func (b *Budget) HasSpare() bool {
 	return true
 }
 
+// HasLeft reports whether n urgent requests could be sent now. If the burst is
+// smaller than n, it reports whether all of it is there.
+func (b *Budget) HasLeft(n int) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, bucket := range b.buckets {
+		if bucket.refilledTo(max(bucket.burst-n, 0)).After(time.Now()) {
+			return false
+		}
+	}
+	return true
+}
+
 // Interval is the time between requests at the steady rate.
 func (b *Budget) Interval(withKey bool) (interval time.Duration) {
 	b.mu.Lock()

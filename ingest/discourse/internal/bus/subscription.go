@@ -35,7 +35,7 @@ type subscription struct {
 	limit  int
 	site   map[string]int64
 	topics map[int64]watched
-	// floor is the newest post of the most recently dropped topic.
+	// floor is the post id that a topic must exceed to be watched.
 	floor int64
 }
 
@@ -73,8 +73,10 @@ func (s *subscription) trim() []int64 {
 	})
 	kept := min(len(ids), s.limit)
 	for _, id := range ids[kept:] {
-		s.floor = max(s.floor, s.topics[id].newestPost)
 		delete(s.topics, id)
+	}
+	if kept > 0 && kept == s.limit {
+		s.floor = s.topics[ids[kept-1]].newestPost
 	}
 	return ids[:kept]
 }
