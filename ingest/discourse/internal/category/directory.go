@@ -156,7 +156,7 @@ func (d *Directory) explain(id int64, c Category) error {
 
 // Run makes the listings that Flags asks for, until ctx ends.
 func (d *Directory) Run(ctx context.Context) error {
-	backoff := retry.Backoff{Min: time.Second, Max: max(d.maxAge/2, time.Second)}
+	backoff := retry.Backoff{Min: time.Second, Max: max(d.maxAge, time.Second)}
 	for {
 		select {
 		case <-d.wake:
