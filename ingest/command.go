@@ -17,8 +17,6 @@ type Command struct {
 type Refetch struct {
 	PostIDs  []int64 `json:"post_ids,omitzero"`
 	TopicIDs []int64 `json:"topic_ids,omitzero"`
-	// UserIDs stands for the posts of these users.
-	UserIDs []int64 `json:"user_ids,omitzero"`
 	// Categories asks for the list of categories.
 	Categories bool `json:"categories,omitzero"`
 	// Background asks for the reply once the work is queued, not once it is done.

@@ -12,20 +12,19 @@ const maxBatch = 10_000
 
 // A batch is the union of many requests to read things again.
 type batch struct {
-	posts, topics, users idSet
-	categories           bool
+	posts, topics idSet
+	categories    bool
 }
 
-func newBatch() *batch { return &batch{posts: idSet{}, topics: idSet{}, users: idSet{}} }
+func newBatch() *batch { return &batch{posts: idSet{}, topics: idSet{}} }
 
 func (b *batch) add(request ingest.Refetch) {
 	b.posts.add(request.PostIDs)
 	b.topics.add(request.TopicIDs)
-	b.users.add(request.UserIDs)
 	b.categories = b.categories || request.Categories
 }
 
-func (b *batch) size() int   { return len(b.posts) + len(b.topics) + len(b.users) }
+func (b *batch) size() int   { return len(b.posts) + len(b.topics) }
 func (b *batch) full() bool  { return b.size() >= maxBatch }
 func (b *batch) empty() bool { return b.size() == 0 && !b.categories }
 
@@ -33,7 +32,6 @@ func (b *batch) refetch() ingest.Refetch {
 	return ingest.Refetch{
 		PostIDs:    b.posts.sorted(),
 		TopicIDs:   b.topics.sorted(),
-		UserIDs:    b.users.sorted(),
 		Categories: b.categories,
 		Background: true,
 	}
