@@ -1,11 +1,14 @@
 package discourse
 
 import (
+	"net/http"
+	"sync/atomic"
 	"testing"
 	"time"
 
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/paging"
 )
 
 func TestBackfillRequestCounts(t *testing.T) {
@@ -116,17 +119,31 @@ func TestAnOldPostWithALaterTimeHidesNoOthers(t *testing.T) {
 	}
 }
 
-// With a key, the flags must be fresh for each window that is published.
+// With a key, the flags must be fresh for each window that is published. A user key
+// is so slow that each window needs a listing, which must then spare the key's quota.
 func TestCategoryFlagsAddFewRequestsToABackfill(t *testing.T) {
 	t.Parallel()
 	for access, config := range accesses {
 		config.SweepInterval = defaultSweepInterval
 		config.Backfill.On = true
 		play(t, sim.Options{History: 9000, RateLimits: true}, config, func(r *rig) {
+			var withUserKey atomic.Int64
+			r.setFront(func(w http.ResponseWriter, req *http.Request) {
+				if req.Header.Get("User-Api-Key") != "" {
+					withUserKey.Add(1)
+				}
+				r.Forum.ServeHTTP(w, req)
+			})
 			r.start()
 			r.await(9000, 3*time.Hour)
-			if n := r.Requests(); n.Categories*20 > n.Pages+n.Polls {
-				t.Errorf("%s: %+v", access, n)
+			n := r.Requests()
+			t.Logf("%s: %+v", access, n)
+			most := (n.Pages + n.Polls) / 20
+			if config.UserAPIKey != "" {
+				most = n.Pages/paging.WindowCost + 1
+			}
+			if n.Categories > most || withUserKey.Load() > int64(n.Pages) {
+				t.Errorf("%s: want at most %d listings, and a user key on pages alone; %d requests had one", access, most, withUserKey.Load())
 			}
 		})
 	}
