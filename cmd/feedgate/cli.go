@@ -33,7 +33,8 @@ type commands struct {
 	Tail     tailCommand     `cmd:"" help:"Follow stored records."`
 	Cursor   cursorCommand   `cmd:"" help:"Read or move a source's position."`
 	Capture  captureCommand  `cmd:"" help:"Print a feed's raw frames."`
-	Rejected rejectedCommand `cmd:"" help:"Inspect input that could not become a record."`
+	Rejected rejectedCommand `cmd:"" help:"Inspect or retry input that could not become a record."`
+	Refetch  refetchCommand  `cmd:"" help:"Read forum posts again now."`
 	Version  versionCommand  `cmd:"" help:"Print the version."`
 }
 

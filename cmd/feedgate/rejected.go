@@ -23,12 +23,13 @@ import (
 const maxListed = 1000
 
 type rejectedCommand struct {
-	List rejectedListCommand `cmd:"" help:"List the rejected records."`
-	Show rejectedShowCommand `cmd:"" help:"Print the input that a rejected record kept."`
+	List  rejectedListCommand  `cmd:"" help:"List the rejected records."`
+	Show  rejectedShowCommand  `cmd:"" help:"Print the input that a rejected record kept."`
+	Retry rejectedRetryCommand `cmd:"" help:"Convert a feed's rejected input again."`
 }
 
 func (*rejectedCommand) Help() string {
-	return examples("feedgate rejected list --since 24h", "feedgate rejected show x:1042 > frame.bin")
+	return examples("feedgate rejected list --since 24h", "feedgate rejected show x:1042 > frame.bin", "feedgate rejected retry main")
 }
 
 type rejectedListCommand struct {
