@@ -63,7 +63,7 @@ func newBroker(opts Options) *Broker {
 		b.streams[kind] = shared
 	}
 	b.dialer = conn.NewDialer(conn.Options{
-		Connect: b.connect, Names: conn.Names{Prefix: opts.NATS.Prefix}, Log: opts.Log, Fault: b.embeddedFault,
+		Connect: b.connect, Names: opts.NATS.names(), Log: opts.Log, Fault: b.embeddedFault,
 		OnDisconnect: func() { b.interruptAll(conn.ErrDisconnected) },
 	})
 	return b

@@ -7,14 +7,16 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/publish/internal/command"
+	"github.com/feedgate/feedgate/publish/internal/erasure"
 )
 
 // ErrNoOwner means that no gateway runs the source that a command is for.
 var ErrNoOwner = command.ErrNoOwner
 
-// A commandBody is a command as it travels.
+// A commandBody is a command as it travels. Source is for the source, and Erase for its log.
 type commandBody struct {
 	Source ingest.Command `json:"source,omitzero"`
+	Erase  *erasure.Step  `json:"erase,omitzero"`
 }
 
 // Send gives a command to the source's owner, in whichever process that is, and
@@ -51,12 +53,24 @@ func serveCommands(l *sourceLog, leaseToken string) (*command.Server, error) {
 		if err := json.Unmarshal(body, &received); err != nil {
 			return ingest.Result{}, fmt.Errorf("read the command: %w", err)
 		}
-		result, err := askSource(ctx, l, received.Source)
+		result, err := received.carryOut(ctx, l)
 		if err != nil && (l.sourceCtx.Err() != nil || ctx.Err() != nil) {
 			return result, command.ErrInterrupted
 		}
 		return result, l.monitor.Redact(err)
 	})
+}
+
+func (c commandBody) carryOut(ctx context.Context, l *sourceLog) (ingest.Result, error) {
+	if c.Erase == nil {
+		return askSource(ctx, l, c.Source)
+	}
+	select {
+	case <-l.ready:
+		return ingest.Result{}, l.erase(*c.Erase)
+	case <-ctx.Done():
+		return ingest.Result{}, ctx.Err()
+	}
 }
 
 // askSource hands a command to the source's loop, and waits for its reply.

@@ -10,6 +10,7 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/publish/embedded"
+	"github.com/feedgate/feedgate/publish/internal/conn"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -42,6 +43,8 @@ type Config struct {
 
 	// Prefix goes before every subject, stream and bucket.
 	Prefix string `yaml:"prefix"`
+	// Subjects is the layout of the records' subjects: plain or keyed.
+	Subjects string `yaml:"subjects"`
 }
 
 // DefaultLease is the TTL of a lease, unless Options.Lease sets another.
@@ -74,6 +77,8 @@ func (c Config) WithEnv(getenv func(string) string) Config {
 
 // UsesEmbedded reports whether the config names no server.
 func (c Config) UsesEmbedded() bool { return c.URL == "" && c.Context == "" }
+
+func (c Config) names() conn.Names { return conn.Names{Prefix: c.Prefix, Keyed: c.Subjects == "keyed"} }
 
 // token reads a user with no password as a token, like the nats CLI.
 func (c Config) token() string {
@@ -123,6 +128,8 @@ func (c Config) Validate() error {
 		return ingest.BadKey("domain", "is %q: write the domain's name, with no dot, space or wildcard", c.Domain)
 	case c.Domain != "" && c.UsesEmbedded():
 		return ingest.BadKey("domain", "is set, but the embedded server has none: leave it out, or set nats.url")
+	case !slices.Contains([]string{"", "plain", "keyed"}, c.Subjects):
+		return ingest.BadKey("subjects", "is %q: use plain, or keyed to put the source and the account or category in each subject", c.Subjects)
 	case !prefixPattern.MatchString(c.Prefix):
 		return ingest.BadKey("prefix", "is %q: use up to 32 letters, digits, - and _, with no dot", c.Prefix)
 	case slices.Contains(schema.Kinds(), schema.Kind(c.Prefix)):

@@ -12,6 +12,7 @@ import (
 	"github.com/feedgate/feedgate/publish/internal/attachment"
 	"github.com/feedgate/feedgate/publish/internal/checkpoint"
 	"github.com/feedgate/feedgate/publish/internal/conn"
+	"github.com/feedgate/feedgate/publish/internal/erasure"
 	"github.com/feedgate/feedgate/publish/internal/lease"
 	"github.com/feedgate/feedgate/publish/internal/recovery"
 	"github.com/feedgate/feedgate/publish/internal/stream"
@@ -40,6 +41,7 @@ type logOptions struct {
 	lease      *lease.Lease
 	holds      *holds
 	backup     *checkpoint.Backup
+	erasures   *erasure.List
 	shared     *sharedStream
 	stream     *stream.Stream
 	cursors    *stream.Bucket
@@ -52,10 +54,13 @@ type sourceLog struct {
 	lease      *lease.Lease
 	shared     *sharedStream
 	stream     *stream.Stream
+	cursors    *stream.Bucket
 	holds      *holds
 	firstSight recovery.FirstSight
 	// requests delivers commands to the source.
 	requests chan ingest.Request
+	// ready is closed once Recover has succeeded.
+	ready chan struct{}
 	// seeking is true while a person moves the source's position.
 	seeking bool
 
@@ -72,18 +77,19 @@ type sourceLog struct {
 	term        uint64
 	appender    *appender.Appender
 	checkpoints *checkpoint.Store
+	erasures    *erasure.List
 }
 
 func newSourceLog(opts logOptions) *sourceLog {
 	l := &sourceLog{
 		monitor: opts.monitor, lease: opts.lease, shared: opts.shared, stream: opts.stream, holds: opts.holds, firstSight: opts.firstSight,
-		requests: make(chan ingest.Request),
+		cursors: opts.cursors, erasures: opts.erasures, requests: make(chan ingest.Request), ready: make(chan struct{}),
 	}
 	l.term, _ = l.lease.Check() // each write checks the error
 	names := opts.stream.Conn().Names
 	l.appender = appender.New(appender.Options{
 		Writer: opts.shared.writer, Stream: opts.stream, Monitor: opts.monitor, CheckLease: l.checkLease,
-		Subject: func(r *ingest.Record) string { return names.Subject(r.Type) },
+		Subject: func(r *ingest.Record) string { return names.RecordSubject(r.Type, opts.monitor.Origin.Name, r.Key) },
 	})
 	l.checkpoints = checkpoint.NewStore(checkpoint.Options{
 		Bucket: opts.cursors, Monitor: opts.monitor, Backup: opts.backup, CheckLease: l.checkLease,
@@ -149,6 +155,9 @@ func (l *sourceLog) Recover(state ingest.State) error {
 		}
 		l.recovered = true
 		l.appender.Resume(result.Mark, result.Start.MovedAt)
+		if err := l.saveErasures(); err != nil {
+			return err
+		}
 		if result.Gap != nil {
 			if err := l.append([]ingest.Record{*result.Gap}, nil); err != nil {
 				return err
@@ -158,6 +167,7 @@ func (l *sourceLog) Recover(state ingest.State) error {
 			}
 		}
 		l.monitor.Recovered()
+		close(l.ready)
 		return nil
 	})
 }
@@ -171,9 +181,12 @@ func (l *sourceLog) readState(state ingest.State) (recovery.Result, error) {
 		return recovery.Result{}, err
 	}
 	defer l.shared.recoveries.Release(1)
+	if err := l.erasures.Load(l.ctx, l.cursors, l.monitor.Origin.Name); err != nil {
+		return recovery.Result{}, err
+	}
 	return recovery.Recovery{
 		Stream: current, Checkpoints: l.checkpoints, Monitor: l.monitor, FirstSight: l.firstSight,
-		Index: &l.shared.index, Alone: l.shared.stores.Load() <= 1,
+		Index: &l.shared.index, Alone: l.shared.stores.Load() <= 1, Erased: l.erasures.Erased.Covers,
 	}.Run(l.ctx, state)
 }
 
@@ -182,7 +195,12 @@ func (l *sourceLog) Append(records []ingest.Record, sent func()) error {
 		if !l.recovered {
 			return errNotRecovered
 		}
-		return l.append(records, sent)
+		kept, newPosts := l.erasures.Erased.Filter(l.monitor.Origin.Kind, records)
+		l.erasures.Add(newPosts)
+		if err := l.saveErasures(); err != nil {
+			return err
+		}
+		return l.append(kept, sent)
 	})
 }
 
@@ -200,10 +218,34 @@ func (l *sourceLog) Save(state ingest.Checkpoint) error {
 }
 
 func (l *sourceLog) Limits() ingest.Limits {
-	return ingest.Limits{MaxRecord: l.stream.MaxBody(), Bucket: l.stream.Conn().Names.RejectedBucket()}
+	names := l.stream.Conn().Names
+	return ingest.Limits{MaxRecord: l.stream.MaxBody(), Bucket: names.RejectedBucket(), Keyed: names.Keyed}
 }
 
 func (l *sourceLog) Requests() <-chan ingest.Request { return l.requests }
+
+// erase carries out a step of an erasure, between two of the source's calls. The
+// source need not learn of it: a notice has no position, and changes no state.
+func (l *sourceLog) erase(step erasure.Step) error {
+	return l.guard(func() error {
+		l.erasures.Add(step.List)
+		if err := l.saveErasures(); err != nil {
+			return err
+		}
+		notices, err := step.Due(l.ctx, l.stream, l.monitor.Origin)
+		if err != nil {
+			return err
+		}
+		return l.append(notices, nil)
+	})
+}
+
+func (l *sourceLog) saveErasures() error {
+	if !l.erasures.Unsaved() {
+		return nil
+	}
+	return l.write(targetCheckpoint, func() error { return l.erasures.Save(l.ctx, l.checkLease) })
+}
 
 func (l *sourceLog) append(records []ingest.Record, sent func()) error {
 	if len(records) == 0 {

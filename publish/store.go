@@ -7,6 +7,7 @@ import (
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/publish/internal/checkpoint"
 	"github.com/feedgate/feedgate/publish/internal/conn"
+	"github.com/feedgate/feedgate/publish/internal/erasure"
 	"github.com/feedgate/feedgate/publish/internal/lease"
 	"github.com/feedgate/feedgate/publish/internal/stream"
 )
@@ -20,10 +21,11 @@ type store struct {
 	monitor *ingest.Monitor
 	holder  lease.Holder
 	// acquire is Claim.Await for a gateway, which stands by, and Claim.Take for a tool, which does not.
-	acquire func(lease.Claim, context.Context) (*lease.Lease, error)
-	lease   *lease.Lease
-	backup  checkpoint.Backup
-	holds   holds
+	acquire  func(lease.Claim, context.Context) (*lease.Lease, error)
+	lease    *lease.Lease
+	backup   checkpoint.Backup
+	erasures erasure.List
+	holds    holds
 }
 
 // Store returns the place in the broker of the source that m watches.
@@ -111,7 +113,7 @@ func (st *store) openLog(ctx context.Context) (*sourceLog, error) {
 		return nil, err
 	}
 	return newSourceLog(logOptions{
-		monitor: st.monitor, lease: st.lease, holds: &st.holds, backup: &st.backup,
+		monitor: st.monitor, lease: st.lease, holds: &st.holds, backup: &st.backup, erasures: &st.erasures,
 		shared: b.streams[kind], stream: s, cursors: buckets.Cursors, firstSight: firstSight,
 	}), nil
 }

@@ -35,6 +35,7 @@ type commands struct {
 	Capture  captureCommand  `cmd:"" help:"Print a feed's raw frames."`
 	Rejected rejectedCommand `cmd:"" help:"Inspect or retry input that could not become a record."`
 	Refetch  refetchCommand  `cmd:"" help:"Read forum posts again now."`
+	Erase    eraseCommand    `cmd:"" help:"Erase a post or an author for good."`
 	Version  versionCommand  `cmd:"" help:"Print the version."`
 }
 
@@ -64,6 +65,7 @@ func examples(lines ...string) string { return "Examples:\n\n\t" + strings.Join(
 
 // process is what a command takes from the operating system.
 type process struct {
+	stdin          io.Reader
 	stdout, stderr io.Writer
 	lookupEnv      func(string) (string, bool)
 }

@@ -12,7 +12,7 @@ import (
 )
 
 type tailCommand struct {
-	Subject string        `arg:"" optional:"" help:"A subject, with wildcards and without the prefix (default: all)."`
+	Subject string        `arg:"" optional:"" help:"A subject or a type, with wildcards and without the prefix (default: all)."`
 	Since   time.Duration `xor:"start" placeholder:"1h" help:"Start with the records stored this long ago."`
 	All     bool          `xor:"start" help:"Start with the first stored record."`
 	Follow  bool          `default:"true" negatable:"" help:"Wait for new records. With --no-follow, stop at the end."`

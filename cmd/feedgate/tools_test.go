@@ -234,7 +234,7 @@ func TestAGatewayStartsWhileAToolsReaderIsPaused(t *testing.T) {
 	code := make(chan int, 1)
 	go func() {
 		defer stdout.Close()
-		code <- run(t.Context(), []string{"tail", "--json"}, process{stdout, &stderr, s.lookupEnv})
+		code <- run(t.Context(), []string{"tail", "--json"}, process{stdout: stdout, stderr: &stderr, lookupEnv: s.lookupEnv})
 	}()
 	if _, err := pager.Read(make([]byte, 1)); err != nil {
 		t.Fatal(err, &stderr)

@@ -25,7 +25,8 @@ type Message = stream.Message
 
 // A Query selects stored records.
 type Query struct {
-	// Subject may have wildcards, and has no prefix. Empty means all.
+	// Subject selects records by their subject or their type. It may have
+	// wildcards, and has no prefix. Empty means all.
 	Subject string
 	// Since is the earliest time of storing. Zero means all history.
 	Since time.Time
@@ -50,12 +51,8 @@ func (in *Inspector) Read(ctx context.Context, q Query, each func(Message) error
 	}
 	var oneAtATime sync.Mutex
 	for _, kind := range kinds {
-		filter := kind.Subjects()
-		if _, rest, ok := strings.Cut(subject, "."); ok {
-			filter = string(kind) + "." + rest
-		}
 		group.Go(func() error {
-			return in.read(ctx, kind, filter, q, func(m Message) error {
+			return in.read(ctx, newFilter(kind, subject), q, func(m Message) error {
 				oneAtATime.Lock()
 				defer oneAtATime.Unlock()
 				return each(m)
@@ -89,12 +86,16 @@ func (in *Inspector) kindsToRead(ctx context.Context, subject string) ([]schema.
 	return kinds, nil
 }
 
-func (in *Inspector) read(ctx context.Context, kind schema.Kind, filter string, q Query, each func(Message) error) error {
-	s, err := in.openStream(ctx, kind)
+func (in *Inspector) read(ctx context.Context, f filter, q Query, each func(Message) error) error {
+	s, err := in.openStream(ctx, f.kind)
 	if err != nil {
 		return err
 	}
-	filters := []string{s.Conn().Names.Subject(filter)}
+	prefix := s.Conn().Names.Subject("")
+	var filters []string
+	for _, subject := range f.serverSubjects() {
+		filters = append(filters, prefix+subject)
+	}
 	config := jetstream.OrderedConsumerConfig{FilterSubjects: filters}
 	if !q.Since.IsZero() {
 		config.DeliverPolicy = jetstream.DeliverByStartTimePolicy
@@ -107,7 +108,9 @@ func (in *Inspector) read(ctx context.Context, kind schema.Kind, filter string, 
 			config = jetstream.OrderedConsumerConfig{
 				FilterSubjects: filters, DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: m.Sequence + 1,
 			}
-			callerErr = each(m)
+			if f.matches(strings.TrimPrefix(m.Subject, prefix), m.Source()) {
+				callerErr = each(m)
+			}
 			return callerErr
 		})
 		if err == nil || callerErr != nil || ctx.Err() != nil {

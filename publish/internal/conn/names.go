@@ -6,10 +6,20 @@ import "github.com/feedgate/feedgate/schema"
 type Names struct {
 	// Prefix goes before each name. It may be empty.
 	Prefix string
+	// Keyed puts the source's name and the record's key in each record's subject.
+	Keyed bool
 }
 
 // Subject puts the prefix before a subject.
 func (n Names) Subject(subject string) string { return n.prefixed(".", subject) }
+
+// RecordSubject is where a source stores a record of this type and key.
+func (n Names) RecordSubject(recordType, source, key string) string {
+	if n.Keyed {
+		return n.Subject(schema.KeyedSubject(recordType, source, key))
+	}
+	return n.Subject(recordType)
+}
 
 // Stream is the stream for the records of one kind of source.
 func (n Names) Stream(kind schema.Kind) string { return n.prefixed("_", kind.Stream()) }

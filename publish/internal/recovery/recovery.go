@@ -27,6 +27,8 @@ type Recovery struct {
 	Alone      bool
 	FirstSight FirstSight
 	Monitor    *ingest.Monitor
+	// Erased reports whether `feedgate erase` has removed a mark's record.
+	Erased func(stream.Mark) bool
 }
 
 // A Result says where the source goes on.
@@ -148,7 +150,7 @@ func (r Recovery) probe(ctx context.Context, mark stream.Mark) (probe, error) {
 		return probe{mark: mark}, nil
 	}
 	found, err := r.Stream.At(ctx, mark.Sequence)
-	return probe{mark: mark, found: found}, err
+	return probe{mark: mark, found: found, erased: r.Erased(mark)}, err
 }
 
 // isResumable reports whether a snapshot has a position, or a later record survives to give it one.

@@ -24,6 +24,8 @@ type probe struct {
 	mark stream.Mark
 	// found is the message that now has the mark's sequence, or nil.
 	found *stream.Message
+	// erased says that an erasure has removed the mark's record.
+	erased bool
 	// resumable says that the source can ask its upstream for what followed this state.
 	resumable bool
 }
@@ -32,7 +34,7 @@ type probe struct {
 type recordState int
 
 const (
-	// intact: the record is there, or retention or a purge removed it from the stream's head.
+	// intact: the record is there, or was erased, or retention or a purge removed it from the stream's head.
 	intact recordState = iota
 	// truncated: the stream lost its tail, and the record with it.
 	truncated
@@ -50,7 +52,7 @@ func (e evidence) stateOf(p probe) recordState {
 		return deleted
 	case p.found != nil, p.mark.Sequence > e.last:
 		return truncated
-	case p.mark.Sequence < e.first:
+	case p.mark.Sequence < e.first, p.erased:
 		return intact
 	}
 	return deleted

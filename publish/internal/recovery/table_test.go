@@ -16,6 +16,10 @@ func TestRecoveryTable(t *testing.T) {
 		p.found = &stream.Message{ID: id}
 		return p
 	}
+	erased := func(p probe) probe {
+		p.erased = true
+		return p
+	}
 	// The stream has the sequences 10 to 20.
 	checkpointAt := func(latest probe, fallbacks ...probe) evidence {
 		return evidence{hasCheckpoint: true, first: 10, last: 20, latest: latest, fallbacks: fallbacks}
@@ -39,10 +43,12 @@ func TestRecoveryTable(t *testing.T) {
 		"the newer fallback is lost too": {
 			checkpointAt(missing(30), missing(25), holding(12, "ours")), decision{action: fallBack, fallback: 1},
 		},
-		"no fallback's record is left": {checkpointAt(missing(30), missing(25), missing(12)), decision{action: announceLoss}},
-		"the fallback has no position": {checkpointAt(missing(30), withoutPosition), decision{action: announceLoss}},
-		"it is a hole":                 {checkpointAt(missing(15), holding(12, "ours")), decision{action: announceLoss}},
-		"the stream was recreated":     {recreated(checkpointAt(missing(30), missing(0))), decision{action: announceLoss}},
+		"no fallback's record is left":         {checkpointAt(missing(30), missing(25), missing(12)), decision{action: announceLoss}},
+		"the fallback has no position":         {checkpointAt(missing(30), withoutPosition), decision{action: announceLoss}},
+		"it was erased":                        {checkpointAt(erased(missing(15))), decision{action: carryOn}},
+		"it was erased, and the tail was lost": {checkpointAt(erased(missing(21)), erased(missing(12))), decision{action: fallBack}},
+		"it is a hole":                         {checkpointAt(missing(15), holding(12, "ours")), decision{action: announceLoss}},
+		"the stream was recreated":             {recreated(checkpointAt(missing(30), missing(0))), decision{action: announceLoss}},
 
 		"no checkpoint and no records":            {evidence{first: 10, last: 20}, decision{action: startNew}},
 		"no checkpoint, and all records":          {evidence{first: 1, last: 20, hasRecords: true}, decision{action: rebuild}},

@@ -99,6 +99,11 @@ func (s *Stream) FirstOn(ctx context.Context, filter string, sequence uint64) (*
 	return s.get(ctx, sequence, jetstream.WithGetMsgSubject(filter))
 }
 
+// SecureDelete has the broker remove a message, and overwrite it on disk.
+func (s *Stream) SecureDelete(ctx context.Context, sequence uint64) error {
+	return s.handle.SecureDeleteMsg(ctx, sequence)
+}
+
 // FirstSince returns a sequence from which on all messages were stored after t,
 // and before which none was.
 func (s *Stream) FirstSince(ctx context.Context, t time.Time) (uint64, error) {

@@ -1,0 +1,174 @@
+package erasure
+
+import (
+	"bytes"
+	"cmp"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/rawjson"
+	"github.com/feedgate/feedgate/publish/internal/stream"
+	"github.com/feedgate/feedgate/schema"
+)
+
+// A Target is what to erase. Exactly one field is set.
+type Target struct{ PostID, AuthorID string }
+
+func (t Target) digest() Digest {
+	if t.PostID != "" {
+		return postDigest(t.PostID)
+	}
+	return authorDigest(t.AuthorID)
+}
+
+// A finder works out, in one pass over a stream, which records an erasure covers.
+//
+// A record need not name its post's author, and may come before one that does.
+// So the finder notes which post each record is about, in 16 bytes, and asks
+// for the few records again that turn out to matter.
+type finder struct {
+	origin ingest.Origin
+	source string
+	target Target
+	// authorField is how a record of the wanted author names them. It is nil when a post is wanted.
+	authorField []byte
+	// listed is the source's list as the erasure began. It has the messages that an interrupted erasure left.
+	listed Set
+
+	// wanted has the target, and the author's posts.
+	wanted   Set
+	mentions []mention
+	// examined has the records that were read in full, by sequence.
+	examined map[uint64]*record
+	objects  objectIndex
+}
+
+// A mention says that the record with this sequence may be about a post, an author or an object.
+type mention struct {
+	of       Digest
+	sequence uint64
+}
+
+// A record is what an erasure needs to know of a stored record.
+type record struct {
+	ref
+	id       string
+	postID   string
+	authorID string
+	// key is the record's key under keyed subjects.
+	key      string
+	rejected bool
+	// bareDeletion marks a deletion that holds nothing of its post. It stays, for subscribers that have yet to read it.
+	bareDeletion bool
+}
+
+func newFinder(origin ingest.Origin, target Target, listed Set) *finder {
+	f := &finder{
+		origin: origin, source: origin.String(), target: target, listed: listed,
+		wanted:   Set{target.digest(): true},
+		examined: map[uint64]*record{},
+		objects:  objectIndex{origin: origin, uploads: map[string]*upload{}},
+	}
+	if target.AuthorID != "" {
+		f.authorField, _ = jsontext.AppendQuote([]byte(`"author":{"id":`), target.AuthorID) // no record has an id that is invalid UTF-8
+	}
+	return f
+}
+
+// observe takes the stream's next message.
+func (f *finder) observe(m stream.Message) {
+	if !m.IsFrom(f.source) {
+		return
+	}
+	if f.listed[refOf(m).digest] {
+		f.examine(m)
+		return
+	}
+	if strings.HasSuffix(m.Subject, ".feedgate.rejected") {
+		for _, d := range rejectedMentions(f.origin.Kind, m.Body) {
+			f.mentions = append(f.mentions, mention{of: d, sequence: m.Sequence})
+		}
+	}
+	var buffer [64]byte
+	postID, err := jsontext.AppendUnquote(buffer[:0], quotedPostID(m.Body))
+	if err == nil {
+		f.mentions = append(f.mentions, mention{of: postDigest(string(postID)), sequence: m.Sequence})
+	}
+	if f.authorField != nil && bytes.Contains(m.Body, f.authorField) {
+		f.examine(m)
+	}
+}
+
+// examine reads a record in full.
+func (f *finder) examine(m stream.Message) {
+	var body struct {
+		ID   string `json:"id"`
+		Type string `json:"type"`
+		Data struct {
+			Op         schema.Op      `json:"op"`
+			PostID     string         `json:"post_id"`
+			Author     schema.Account `json:"author"`
+			Target     schema.Account `json:"target"`
+			CategoryID string         `json:"category_id"`
+			Original   jsontext.Value `json:"original"`
+		} `json:"data"`
+	}
+	_ = json.Unmarshal(m.Body, &body, rawjson.Lenient) // a message that is no record matches nothing
+	data := body.Data
+	r := &record{
+		ref: refOf(m), id: body.ID, postID: data.PostID, authorID: data.Author.ID,
+		key:          cmp.Or(data.CategoryID, data.Target.ID),
+		rejected:     body.Type == f.origin.Kind.RejectedType(),
+		bareDeletion: data.Op == schema.OpDelete && data.Original == nil && data.Author == schema.Account{},
+	}
+	f.examined[m.Sequence] = r
+	if r.postID != "" && (f.isByAuthor(r) || f.listed[r.digest]) {
+		f.wanted[postDigest(r.postID)] = true
+	}
+}
+
+func (f *finder) isByAuthor(r *record) bool {
+	return f.target.AuthorID != "" && r.authorID == f.target.AuthorID
+}
+
+// unexamined returns, in order, the sequences that must go to examine before the findings are complete.
+func (f *finder) unexamined() []uint64 {
+	objects := Set{}
+	for _, o := range f.objects.matching(f.wanted, f.listed) {
+		objects[objectDigest(o.name)] = true
+	}
+	var sequences []uint64
+	for _, m := range f.mentions {
+		if (f.wanted[m.of] || objects[m.of]) && f.examined[m.sequence] == nil {
+			sequences = append(sequences, m.sequence)
+		}
+	}
+	return slices.Compact(sequences)
+}
+
+// findings is all that the stream and the object store have of a target.
+type findings struct {
+	// suppress has the target and the author's posts.
+	suppress []Digest
+	// records are in the stream's order.
+	records []*record
+	objects []object
+}
+
+func (f *finder) findings() findings {
+	found := findings{suppress: slices.Sorted(maps.Keys(f.wanted)), objects: f.objects.matching(f.wanted, f.listed)}
+	for _, sequence := range slices.Sorted(maps.Keys(f.examined)) {
+		r := f.examined[sequence]
+		ofWantedPost := r.postID != "" && f.wanted[postDigest(r.postID)]
+		// A rejected record is examined only if it mentions something wanted.
+		if ofWantedPost || f.isByAuthor(r) || r.rejected || f.listed[r.digest] {
+			found.records = append(found.records, r)
+		}
+	}
+	return found
+}
