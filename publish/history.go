@@ -27,7 +27,7 @@ func (h history) Records(since time.Time, each func(body []byte) error) error {
 	}
 	all := stream.Range{First: first, Last: current.Info().State.LastSeq}
 	return current.Scan(h.ctx, all, func(m stream.Message) error {
-		if !m.IsFrom(h.source) || m.Stored.Before(since) {
+		if !m.IsFrom(h.source) {
 			return nil
 		}
 		return each(m.Body)

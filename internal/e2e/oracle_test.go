@@ -5,6 +5,7 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"path"
 	"slices"
 	"strconv"
 	"testing"
@@ -76,7 +77,8 @@ func validate(t *testing.T, records []*jetstream.RawStreamMsg) {
 	for i := 0; i < len(records); i += step {
 		must(t, schematest.Validate(records[i].Data))
 		e := decode[schema.Record](t, records[i]).Attributes()
-		if msg := records[i]; msg.Subject != e.Type || idOf(msg) != schema.MsgID(e.Source, e.ID) || msg.Header.Get("Content-Type") != schema.ContentType {
+		msg := records[i]
+		if schema.TypeOfSubject(msg.Subject, path.Base(e.Source)) != e.Type || idOf(msg) != schema.MsgID(e.Source, e.ID) || msg.Header.Get("Content-Type") != schema.ContentType {
 			t.Fatalf("the subject %s and the headers %v do not fit %+v", msg.Subject, msg.Header, e)
 		}
 	}
