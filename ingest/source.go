@@ -95,6 +95,10 @@ type Limits struct {
 	Bucket string
 	// Keyed is true if Record.Key is part of the subject.
 	Keyed bool
+	// Erased reports whether an erasure may have kept a record out of those that
+	// Recover applied. Append drops such records by itself, so only a source
+	// that takes neighbours in the stream for neighbours upstream needs to ask.
+	Erased func(Record) bool
 }
 
 // A StopError stops its source until a person has acted. Nothing is reset.

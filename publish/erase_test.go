@@ -20,6 +20,7 @@ import (
 	"github.com/feedgate/feedgate/internal/ingesttest"
 	"github.com/feedgate/feedgate/internal/natstest"
 	"github.com/feedgate/feedgate/publish/inspect"
+	"github.com/feedgate/feedgate/publish/internal/conn"
 	"github.com/feedgate/feedgate/publish/internal/erasure"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -149,7 +150,7 @@ func TestErasedTextIsInNoFile(t *testing.T) {
 
 			dir := filepath.Dir(s.StreamDir("X"))
 			erased := []byte("words-of-7")
-			wantCompressed := origin == forumA && connOf(t, b).ServerAtLeast(12)
+			wantCompressed := origin == forumA && connOf(t, b).ServerAtLeast(conn.ErasesCompressedSince)
 			natstest.Eventually(t, "the files hold the text", func() bool {
 				entries, _ := filepath.Glob(filepath.Join(s.StreamDir(origin.Kind.Stream()), "msgs", "*.tmp"))
 				if len(entries) > 0 {
@@ -205,6 +206,9 @@ func TestAnErasureOutlastsTheCheckpoint(t *testing.T) {
 	})
 	must(t, b.Reset(t.Context(), monitor("a")))
 	writeAs(t, open(t, Config{URL: s.URL}), feedA, func(log ingest.Log) {
+		if erased := log.Limits().Erased; !erased(postBy(feedA, 100, "7", "", 0)) || erased(postBy(feedA, 5, "7", "", 0)) {
+			t.Error("want post 100 known as dropped, and post 5 not yet")
+		}
 		appendAndSave(t, log, postBy(feedA, 2, "", "", 0), postBy(feedA, 100, "", "", 0), postBy(feedA, 1299, "", "", 0),
 			postBy(feedA, 5, "7", "", 0), rejectedBy(feedA, log.Limits(), 6, "7", 1<<20), postBy(feedA, 9, "8", "", 0))
 	})
@@ -282,7 +286,7 @@ func TestAnErasureThatCannotDeleteChangesNothing(t *testing.T) {
 	writeAs(t, b, feedA, func(log ingest.Log) { appendAndSave(t, log, postBy(feedA, 1, "7", "", 0)) })
 	config := streamX(t, s.JS).CachedInfo().Config
 	want := "deny_delete"
-	if connOf(t, b).ServerAtLeast(12) {
+	if connOf(t, b).ServerAtLeast(conn.ErasesCompressedSince) {
 		config.DenyDelete = true
 	} else {
 		config.Compression = jetstream.S2Compression

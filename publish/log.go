@@ -3,6 +3,7 @@ package publish
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
 
@@ -61,6 +62,8 @@ type sourceLog struct {
 	requests chan ingest.Request
 	// ready is closed once Recover has succeeded.
 	ready chan struct{}
+	// erasedBefore is the list of erasures as Recover loaded it. It never changes afterwards, so it needs no lock.
+	erasedBefore erasure.Set
 	// seeking is true while a person moves the source's position.
 	seeking bool
 
@@ -184,9 +187,10 @@ func (l *sourceLog) readState(state ingest.State) (recovery.Result, error) {
 	if err := l.erasures.Load(l.ctx, l.cursors, l.monitor.Origin.Name); err != nil {
 		return recovery.Result{}, err
 	}
+	l.erasedBefore = maps.Clone(l.erasures.Erased)
 	return recovery.Recovery{
 		Stream: current, Checkpoints: l.checkpoints, Monitor: l.monitor, FirstSight: l.firstSight,
-		Index: &l.shared.index, Alone: l.shared.stores.Load() <= 1, Erased: l.erasures.Erased.Covers,
+		Index: &l.shared.index, Alone: l.shared.stores.Load() <= 1, Erased: l.erasedBefore.Covers,
 	}.Run(l.ctx, state)
 }
 
@@ -219,7 +223,10 @@ func (l *sourceLog) Save(state ingest.Checkpoint) error {
 
 func (l *sourceLog) Limits() ingest.Limits {
 	names := l.stream.Conn().Names
-	return ingest.Limits{MaxRecord: l.stream.MaxBody(), Bucket: names.RejectedBucket(), Keyed: names.Keyed}
+	return ingest.Limits{
+		MaxRecord: l.stream.MaxBody(), Bucket: names.RejectedBucket(), Keyed: names.Keyed,
+		Erased: func(r ingest.Record) bool { return l.erasedBefore.HasDropped(l.monitor.Origin.Kind, r) },
+	}
 }
 
 func (l *sourceLog) Requests() <-chan ingest.Request { return l.requests }

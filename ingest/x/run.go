@@ -43,12 +43,14 @@ func newRun(s *Source, log ingest.Log, memory *resume.Memory) *run {
 		limits:  log.Limits(),
 		decoder: s.newDecoder(log.Limits().MaxRecord),
 		memory:  memory,
-		machine: resume.New(s.resume, memory),
 		outbox:  outbox{log: log},
 		tasks:   make(chan func()),
 		health:  newHealth(s.monitor, !s.resume.NoCursor),
 		saves:   time.Tick(s.resume.Interval(ingest.SaveInterval)),
 	}
+	opts := s.resume
+	opts.Erased = r.erased
+	r.machine = resume.New(opts, memory)
 	r.late = &lateStore{tasks: r.tasks, memory: memory, outbox: &r.outbox}
 	return r
 }
@@ -227,4 +229,11 @@ func (r *run) quietSave() time.Duration {
 		return backfill / 5
 	}
 	return r.source.resume.Interval(10 * time.Minute)
+}
+
+func (r *run) erased(item *decode.Item) bool {
+	if item.Class == decode.Rejected {
+		return r.limits.Erased(r.monitor.Origin.Rejected(item.Event.ID, item.Rejection, r.limits))
+	}
+	return r.limits.Erased(ingest.Record{PostID: item.Event.Data.PostID, AuthorID: item.Event.Data.Author.ID})
 }

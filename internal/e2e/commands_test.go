@@ -4,7 +4,9 @@ package e2e
 
 import (
 	"encoding/json"
+	"fmt"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -12,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/internal/launch"
 	"github.com/feedgate/feedgate/schema"
@@ -118,5 +121,58 @@ func TestEraseAFeedsAuthorUnderLoadAndKills(t *testing.T) {
 	slices.Sort(notified)
 	if len(slices.Compact(slices.Clone(notified))) != len(notified) {
 		t.Errorf("a post has two delete records: %v", notified)
+	}
+}
+
+func TestRefetchAndEraseOnAForum(t *testing.T) {
+	t.Parallel()
+	b := newBroker(t)
+	f := newForum(t, "forum", discoursetest.Options{}, "backfill: true")
+	c := b.config(f)
+	c.nats = append(c.nats, "subjects: keyed")
+	owner := startGateway(t, c)
+	backfilled := func(g *gateway) func() bool {
+		return func() bool {
+			progress := g.status(f).Backfill
+			return progress.Total > 0 && progress.Done >= progress.Total
+		}
+	}
+	eventually(t, "the backfill ends", backfilled(owner))
+	standby := startStandby(t, c)
+	history := f.Visible(false)
+	target := history[0]
+	id, author := strconv.FormatInt(target.ID, 10), strconv.Itoa(target.UserID)
+
+	f.EditQuietly(target.ID)
+	standby.wantResult(ingest.Result{Stored: 1}, "refetch", "forum", id)
+	standby.wantResult(ingest.Result{Unchanged: 1}, "refetch", "forum", id)
+
+	standby.mustTool("erase", "forum", "--author", author, "--yes")
+	owner.kill()
+	f.EditQuietly(target.ID)
+	standby.mustTool("refetch", "forum", id)
+	standby.stop()
+	standby.mustTool("cursor", "reset", "forum")
+	time.Sleep(duplicateWindow) // the broker would drop the second backfill's records as repeats
+	standby.start()
+	eventually(t, "the second backfill ends", backfilled(standby))
+
+	var want, got []string
+	for _, p := range history {
+		subject := fmt.Sprintf("discourse.forum.%d.post", p.Category)
+		if p.UserID == target.UserID {
+			want = append(want, fmt.Sprintf("%s.removed %d:erase", subject, p.ID))
+		} else {
+			created := fmt.Sprintf("%s %d:create", subject, p.ID)
+			want = append(want, created, created)
+		}
+	}
+	for _, msg := range b.records(&f.upstream) {
+		got = append(got, msg.Subject+" "+strings.TrimPrefix(idOf(msg), f.msgID("")))
+	}
+	slices.Sort(want)
+	slices.Sort(got)
+	if !slices.Equal(got, want) {
+		t.Errorf("the stream has\n%q, want\n%q", got, want)
 	}
 }

@@ -33,6 +33,8 @@ type Stream struct {
 	MaxRecord int
 	// Keyed is passed on in the Log's limits.
 	Keyed bool
+	// ErasedAuthor, if set, is the id of an author whose records Append drops.
+	ErasedAuthor string
 
 	mu      sync.Mutex
 	records []ingest.Record
@@ -134,8 +136,10 @@ func (l *log) step() error {
 	return nil
 }
 
+func (l *log) erased(r ingest.Record) bool { return r.AuthorID != "" && r.AuthorID == l.ErasedAuthor }
+
 func (l *log) Limits() ingest.Limits {
-	limits := ingest.Limits{MaxRecord: l.MaxRecord, Bucket: "rejected", Keyed: l.Keyed}
+	limits := ingest.Limits{MaxRecord: l.MaxRecord, Bucket: "rejected", Keyed: l.Keyed, Erased: l.erased}
 	if limits.MaxRecord == 0 {
 		limits.MaxRecord = 1 << 20
 	}
@@ -173,6 +177,9 @@ func (l *log) Append(records []ingest.Record, sent func()) error {
 	for _, r := range records {
 		if err := l.step(); err != nil {
 			return err
+		}
+		if l.erased(r) {
+			continue
 		}
 		if len(r.Body) > l.Limits().MaxRecord {
 			return fmt.Errorf("record %s has %d bytes, which is over the limit", r.ID, len(r.Body))

@@ -34,6 +34,13 @@ func (s Set) Filter(kind schema.Kind, records []ingest.Record) (kept []ingest.Re
 	return kept, newPosts
 }
 
+// HasDropped reports whether the set shows that a record was erased, or dropped
+// if it ever came. An erased author's post that is not in the set has not come yet.
+func (s Set) HasDropped(kind schema.Kind, r ingest.Record) bool {
+	kept, newPosts := s.Filter(kind, []ingest.Record{r})
+	return len(kept) == 0 && len(newPosts) == 0
+}
+
 func (s Set) coversRejected(kind schema.Kind, r *ingest.Record) bool {
 	if r.Attachment != nil && s.hasAny(inputMentions(kind, r.Attachment.Bytes)) {
 		return true

@@ -171,15 +171,13 @@ func (j *Job) progress(stage Stage) func(done, total uint64) {
 
 // checkErasable returns an error if the broker cannot delete the stream's messages securely.
 func checkErasable(s *stream.Stream) error {
-	// Before 2.11.7, nats-server overwrites a message at its uncompressed offset, also in a compressed block.
-	const erasesCompressedSince = 12
 	config := s.Info().Config
 	switch {
 	case config.DenyDelete:
 		return fmt.Errorf("stream %s has deny_delete set, so nothing can be erased from it", config.Name)
-	case config.Compression != jetstream.NoCompression && !s.Conn().ServerAtLeast(erasesCompressedSince):
+	case config.Compression != jetstream.NoCompression && !s.Conn().ServerAtLeast(conn.ErasesCompressedSince):
 		return fmt.Errorf("stream %s is compressed, and a secure delete by nats-server %s can corrupt other records: "+
-			"upgrade every server to 2.%d or later", config.Name, s.Conn().NATS.ConnectedServerVersion(), erasesCompressedSince)
+			"upgrade every server to 2.%d or later", config.Name, s.Conn().NATS.ConnectedServerVersion(), conn.ErasesCompressedSince)
 	}
 	return nil
 }

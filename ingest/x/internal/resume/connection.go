@@ -152,8 +152,8 @@ func (c *connection) awaitOverlap(a arrival) {
 		c.accept(a)
 	case nothingHeld && (sid == "" || c.memory.beforePosition(a.key)):
 		c.accept(a)
-	case nothingHeld && c.start == fromPrevious && c.memory.redundant(event):
-		c.dropRepeat(a) // such a frame leaves no record, so a crash may have erased the memory of it
+	case nothingHeld && c.start == fromPrevious && c.leavesNoRecord(a.item):
+		c.dropRepeat(a) // recovery cannot know of such a frame, so it may lie between the cursor and the position
 	default:
 		if nothingHeld {
 			c.setTimer(holdTime)
@@ -163,6 +163,10 @@ func (c *connection) awaitOverlap(a arrival) {
 			c.stopHolding()
 		}
 	}
+}
+
+func (c *connection) leavesNoRecord(item *decode.Item) bool {
+	return c.memory.redundant(&item.Event) || c.opts.Erased != nil && c.opts.Erased(item)
 }
 
 // endHold is called when the overlap frame has not come in time.

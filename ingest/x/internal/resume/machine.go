@@ -27,6 +27,9 @@ type Options struct {
 	Backoff profile.Backoffs
 	// RefusalCodes are the close codes that are known to refuse the key.
 	RefusalCodes []int
+
+	// Erased, if not nil, reports whether an erasure has left the stream without an item's record.
+	Erased func(*decode.Item) bool
 }
 
 // Interval shortens d to a small part of the retention. Whatever tracks contact
