@@ -6,6 +6,7 @@ import (
 	"time"
 
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/live"
 	"github.com/feedgate/feedgate/ingest/status"
 )
 
@@ -19,7 +20,7 @@ func TestASilentBusIsDownUntilItSignalsAgain(t *testing.T) {
 		r.await(1, defaultPollInterval)
 		for n := 2; n <= 4; n++ {
 			r.Post()
-			r.await(n, busDownInterval+time.Second)
+			r.await(n, live.BusDownInterval+time.Second)
 		}
 		r.fired(sim.BusSilent, true)
 		contains(r.t, r.logged(), "did not signal a new post")
@@ -28,7 +29,7 @@ func TestASilentBusIsDownUntilItSignalsAgain(t *testing.T) {
 		r.prompt(r.Post())
 		contains(r.t, r.logged(), "works again")
 		before := r.Requests().Pages
-		r.pass(5 * busDownInterval)
+		r.pass(5 * live.BusDownInterval)
 		if n := r.Requests().Pages - before; n != 0 {
 			r.t.Fatalf("%d timed scans although the bus works", n)
 		}

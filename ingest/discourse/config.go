@@ -1,6 +1,7 @@
 package discourse
 
 import (
+	"cmp"
 	"context"
 	"encoding/base64"
 	"errors"
@@ -17,8 +18,9 @@ import (
 )
 
 const (
-	defaultWatchTopics = 300
-	maxWatchTopics     = 5000
+	defaultPollInterval = 10 * time.Minute
+	defaultWatchTopics  = 300
+	maxWatchTopics      = 5000
 )
 
 // Config describes one forum. Zero values mean the defaults.
@@ -131,6 +133,8 @@ func (c Config) Secrets() []string {
 func (c Config) credentials() api.Credentials {
 	return api.Credentials{APIKey: c.APIKey, APIUsername: c.APIUsername, UserAPIKey: c.UserAPIKey}
 }
+
+func (c Config) pollInterval() time.Duration { return cmp.Or(c.PollInterval, defaultPollInterval) }
 
 func (c Config) watchTopics() int {
 	if c.WatchTopics == nil {

@@ -13,6 +13,7 @@ import (
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/bus"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/category"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/live"
 )
 
 // urgentOnce is the policy of a diagnosis: a person is waiting, and wants to see a failure.
@@ -67,7 +68,7 @@ func (s *Source) diagnoseBus(ctx context.Context) ingest.Finding {
 		return ingest.Finding{Check: "bus", Level: ingest.OK, Detail: "the message bus answers, so new posts are seen at once"}
 	}
 	f := ingest.Finding{
-		Check: "bus", Level: ingest.Warn, Detail: fmt.Sprintf("new posts will take up to %v: %v", s.config.pollInterval(true), err),
+		Check: "bus", Level: ingest.Warn, Detail: fmt.Sprintf("new posts will take up to %v: %v", min(s.config.pollInterval(), live.BusDownInterval), err),
 		Hint: "let POST requests to /message-bus/ through, or lower poll_interval",
 	}
 	if e, ok := errors.AsType[*api.StatusError](err); ok && e.Status == http.StatusForbidden && s.config.credentials().HasKey() {

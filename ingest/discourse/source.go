@@ -1,40 +1,50 @@
 // Package discourse reads a Discourse forum with read access alone.
 //
-// Several loops fetch posts, and decide nothing about them: the live scan, the
-// backfill, the sweep, and the rereads that the message bus, webhooks and people
-// ask for. They hand what they see to one goroutine, the owner, which holds the
-// tracker and the Log.
+// This package holds the config, joins the parts, and has the two slow loops: the
+// backfill and the sweep. Loops only fetch. They hand what they see to one
+// goroutine, the owner, which holds the tracker and the Log. From the top down:
 //
-//	internal/api       HTTP, the request budget, decoding
-//	internal/paging    reads a range of ids, on any release of Discourse
-//	internal/bus       follows the message bus
-//	internal/webhook   checks a webhook call
-//	internal/category  which categories may be published
+//	internal/live      the loop that finds new posts
+//	internal/reread    queues of what the bus, webhooks and people say has changed
+//	internal/refresh   reads known posts again, and notices removals
+//	internal/reader    a loop's way to the forum and to the owner
+//	internal/owner     the goroutine that stores records and checkpoints
 //	internal/tracker   posts seen in, changes out
 //	internal/ledger    the tracker's memory of each post
 //	internal/record    changes to records, and back
 //	internal/content   a post's uploads, and its JSON without the reader's own fields
+//	internal/category  which categories may be published
+//	internal/paging    reads a range of ids, on any release of Discourse
+//	internal/api       HTTP, the request budget, decoding
+//	internal/bus       follows the message bus
+//	internal/webhook   checks a webhook call
+//	internal/task      starts goroutines, and waits for them
 //
-// A new post is fetched by live.go through reader.go, gets its category's flags
-// in publisher.go, and goes to owner.go. There tracker/tracker.go makes it a
-// change, and record/encode.go a record.
+// A new post is fetched by live/scan.go through reader/reader.go, gets its
+// category's flags in reader/publisher.go, and goes to owner/jobs.go. There
+// tracker/tracker.go makes it a change, and record/encode.go a record.
 package discourse
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/bus"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/category"
-	"github.com/feedgate/feedgate/ingest/discourse/internal/paging"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/live"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/owner"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/reader"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/reread"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/task"
 	"github.com/feedgate/feedgate/schema"
 )
+
+// maxFlagAge is how old a category's flags may be when one of its posts is published.
+const maxFlagAge = time.Minute
 
 // A Source reads one forum. It implements [ingest.Source].
 type Source struct {
@@ -74,49 +84,50 @@ func New(c Config, m *ingest.Monitor) (*Source, error) {
 // Run implements [ingest.Source].
 func (s *Source) Run(ctx context.Context, log ingest.Log) error {
 	defer s.transport.CloseIdleConnections()
-	directory := category.NewDirectory(categoryGetter{s.client}, s.config.categoryRule(), min(maxFlagAge, s.config.sweepInterval()))
-	rereads := newRereads(directory)
-	busLoop := newBusLoop(s, rereads.onNews)
-	owner, err := recoverOwner(s, log, busLoop.listener)
+	messageBus := s.newBus()
+	o, err := s.recoverOwner(log, messageBus)
 	if err != nil {
 		return err
 	}
+	tasks := task.NewGroup(ctx)
+	flagAge := min(maxFlagAge, s.config.sweepInterval())
+	directory := category.NewDirectory(categoryGetter{s.client}, s.config.categoryRule(), flagAge, tasks)
+	var rereads *reread.Queues
+	readers := reader.NewFactory(reader.Options{
+		Client: s.client, Budget: s.budget, Owner: o, Directory: directory, Monitor: s.monitor, Tasks: tasks,
+		OnRelease: func(ids []int64) { rereads.Add(bus.News{Posts: ids}) },
+	})
+	rereads = reread.New(readers, directory, tasks)
+	scan := live.NewScan(live.Options{
+		Bus: messageBus, Readers: readers, Budget: s.budget, Tasks: tasks, OnUnannounced: directory.Distrust,
+	})
+	history := tasks.OnDemand(backfill{reader: readers.New("backfill", reader.Background), monitor: s.monitor}.run)
 	requests := log.Requests()
-	publisher := newPublisher(owner, directory, newHealth(s.monitor), func(ids []int64) { rereads.posts.add(ids) })
-	detector := new(paging.Detector)
-	reader := func(name string, level priority) *reader { return newReader(name, level, s, detector, publisher) }
-	live := newLiveScan(s, reader("live", urgent), busLoop)
 
-	loops, loopsCtx := errgroup.WithContext(ctx)
-	for _, loop := range []func(context.Context) error{
-		owner.run,
-		directory.Run,
-		publisher.run,
-		busLoop.run,
-		live.run,
-		secondLook{reader: reader("second look", background), requests: live.secondLooks}.run,
-		backfill{reader: reader("backfill", background), monitor: s.monitor}.run,
-		newSweep(s, reader("sweep", background)).run,
-		func(ctx context.Context) error { return rereads.serve(ctx, requests) },
-		func(ctx context.Context) error { return rereads.readPosts(ctx, reader("posts", urgent)) },
-		func(ctx context.Context) error { return rereads.readTopics(ctx, reader("topics", urgent)) },
-		func(ctx context.Context) error { return rereads.readSuspects(ctx, reader("suspects", background)) },
-	} {
-		loops.Go(func() error { return runLoop(loopsCtx, loop) })
-	}
-	if err := loops.Wait(); err != nil {
+	tasks.Go(func(ctx context.Context) error { return o.Run(ctx, history.Wake) })
+	tasks.Go(func(ctx context.Context) error { return messageBus.Run(ctx, rereads.Add) })
+	tasks.Go(func(ctx context.Context) error { return rereads.Serve(ctx, requests) })
+	tasks.Go(scan.Run)
+	tasks.Go(newSweep(s, readers.New("sweep", reader.Background)).run)
+	if err := tasks.Wait(); err != nil {
 		return err
 	}
-	return owner.save()
+	return o.Save()
 }
 
-// runLoop makes a loop's panic an error, and the end of ctx none.
-func runLoop(ctx context.Context, loop func(context.Context) error) error {
-	err := ingest.Contain(func() error { return loop(ctx) })
-	if ctx.Err() != nil && (errors.Is(err, ctx.Err()) || errors.Is(err, context.Cause(ctx))) {
-		return nil
-	}
-	return err
+func (s *Source) newBus() *live.Bus {
+	return live.NewBus(live.BusOptions{
+		Poller: s.client, Budget: s.budget, Monitor: s.monitor,
+		Keyless: s.config.UserAPIKey != "", Topics: s.config.watchTopics(), ScanInterval: s.config.pollInterval(),
+	})
+}
+
+func (s *Source) recoverOwner(log ingest.Log, messageBus *live.Bus) (*owner.Owner, error) {
+	return owner.Recover(owner.Options{
+		Log: log, Monitor: s.monitor, Forum: s.client.URL(), Rule: s.config.categoryRule(),
+		Backfill: s.config.Backfill.On, BackfillAfter: s.config.Backfill.After,
+		Budget: s.budget, Watched: messageBus.Listener(),
+	})
 }
 
 // Seek implements [ingest.Source]. The position is a post id.
@@ -125,27 +136,9 @@ func (s *Source) Seek(log ingest.Log, position string) error {
 	if !ok {
 		return fmt.Errorf("%q is no forum position: give the id of the post to continue after, or 0", position)
 	}
-	owner, err := recoverOwner(s, log, newBusLoop(s, nil).listener)
+	o, err := s.recoverOwner(log, s.newBus())
 	if err != nil {
 		return err
 	}
-	owner.tracker.MoveTo(id)
-	return owner.save()
-}
-
-// offer sends v unless a value is waiting already.
-func offer[T any](c chan<- T, v T) {
-	select {
-	case c <- v:
-	default:
-	}
-}
-
-// receive waits for a value, or for the end of ctx.
-func receive[T any](ctx context.Context, c <-chan T) (v T, err error) {
-	select {
-	case v = <-c:
-	case <-ctx.Done():
-	}
-	return v, ctx.Err()
+	return o.MoveTo(id)
 }

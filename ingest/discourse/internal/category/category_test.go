@@ -11,6 +11,7 @@ import (
 	"time"
 
 	sim "github.com/feedgate/feedgate/ingest/discourse/discoursetest"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/task"
 )
 
 func TestVerdicts(t *testing.T) {
@@ -124,8 +125,7 @@ func TestEachScopeLearnsTheFlags(t *testing.T) {
 func withDirectory(t *testing.T, opts sim.Options, rule Rule, scenario func(f forum, d *Directory, check func(id int64, want Verdict) error)) {
 	synctest.Test(t, func(t *testing.T) {
 		f := largeForum(opts)
-		d := NewDirectory(f, rule, time.Minute)
-		go d.Run(t.Context()) //nolint:errcheck // the bubble waits for it to end with the test
+		d := NewDirectory(f, rule, time.Minute, task.NewGroup(t.Context()))
 		scenario(f, d, func(id int64, want Verdict) error {
 			t.Helper()
 			flags, err := d.Flags(t.Context(), []int64{id})

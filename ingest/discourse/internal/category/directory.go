@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/feedgate/feedgate/ingest/discourse/internal/task"
 	"github.com/feedgate/feedgate/internal/retry"
 )
 
@@ -20,12 +21,14 @@ const (
 )
 
 // A Directory keeps what is known of a forum's categories, and asks again when
-// that is too old. It is safe for concurrent use. [Directory.Run] must be running.
+// that is too old. It is safe for concurrent use.
 type Directory struct {
 	rule   Rule
 	maxAge time.Duration
 	lister *Lister
-	wake   chan struct{}
+	// listings alone uses lister and backoff.
+	listings *task.OnDemand
+	backoff  retry.Backoff
 
 	mu sync.Mutex
 	// known is replaced, never changed, as Flags share it.
@@ -49,17 +52,20 @@ type round struct {
 
 func newRound() *round { return &round{wanted: map[int64]bool{}, done: make(chan struct{})} }
 
-// NewDirectory returns a directory whose flags are at most maxAge old.
-func NewDirectory(getter Getter, rule Rule, maxAge time.Duration) *Directory {
+// NewDirectory returns a directory whose flags are at most maxAge old. Only the
+// goroutines of tasks may ask it for flags.
+func NewDirectory(getter Getter, rule Rule, maxAge time.Duration, tasks *task.Group) *Directory {
 	if !rule.strict() {
 		maxAge = nameAge
 	}
 	lister := NewLister(getter, rule.Keyed)
 	lister.keylessFirst = rule.SpareKey && rule.publicOnly()
-	return &Directory{
-		rule: rule, maxAge: maxAge, lister: lister,
-		wake: make(chan struct{}, 1), asked: map[int64]time.Time{}, next: newRound(),
+	d := &Directory{
+		rule: rule, maxAge: maxAge, lister: lister, backoff: retry.Backoff{Min: time.Second, Max: max(maxAge, time.Second)},
+		asked: map[int64]time.Time{}, next: newRound(),
 	}
+	d.listings = tasks.OnDemand(d.list)
+	return d
 }
 
 // Cached returns the last flags, which may be old or empty. It makes no request.
@@ -75,6 +81,15 @@ func (d *Directory) Expire() {
 	defer d.mu.Unlock()
 	d.expiries++
 	clear(d.asked)
+}
+
+// Distrust says that there are new posts that the bus did not announce. The bus
+// takes most keys for none. It then withholds both the news that a category turned
+// restricted and that of the posts in it.
+func (d *Directory) Distrust() {
+	if d.rule.Keyed && !d.rule.Restricted.All {
+		d.Expire()
+	}
 }
 
 // Flags returns flags on which posts in the given categories may be published
@@ -117,10 +132,7 @@ func (d *Directory) request(ids []int64, oldest time.Time) <-chan struct{} {
 			d.next.wanted[id] = true
 		}
 	}
-	select {
-	case d.wake <- struct{}{}:
-	default:
-	}
+	d.listings.Wake()
 	return d.next.done
 }
 
@@ -154,29 +166,23 @@ func (d *Directory) explain(id int64, c Category) error {
 	return fmt.Errorf(held+", as the forum does not list it or its parent: name it in categories.include or categories.exclude", id)
 }
 
-// Run makes the listings that Flags asks for, until ctx ends.
-func (d *Directory) Run(ctx context.Context) error {
-	backoff := retry.Backoff{Min: time.Second, Max: max(d.maxAge, time.Second)}
-	for {
-		select {
-		case <-d.wake:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-		r, expiries := d.begin()
-		if len(r.wanted) > 0 {
-			began := time.Now()
-			listing, err := d.lister.List(ctx, slices.Sorted(maps.Keys(r.wanted)))
-			if err != nil {
-				d.lister.Forget() // someone may be changing the key's scope just now
-				d.fail(err, backoff.Next())
-			} else {
-				backoff.Reset()
-				d.learn(listing, began, expiries)
-			}
-		}
-		close(r.done)
+// list makes the listing that Flags has asked for.
+func (d *Directory) list(ctx context.Context) error {
+	r, expiries := d.begin()
+	defer close(r.done)
+	if len(r.wanted) == 0 {
+		return nil
 	}
+	began := time.Now()
+	listing, err := d.lister.List(ctx, slices.Sorted(maps.Keys(r.wanted)))
+	if err != nil {
+		d.lister.Forget() // someone may be changing the key's scope just now
+		d.fail(err, d.backoff.Next())
+		return nil
+	}
+	d.backoff.Reset()
+	d.learn(listing, began, expiries)
+	return nil
 }
 
 // begin takes the next round, and the number of expiries that it comes after.

@@ -1,4 +1,4 @@
-package discourse
+package reader
 
 import (
 	"context"
@@ -8,9 +8,9 @@ import (
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
 )
 
-// A postReader reads posts one by one, where no page shows them. It remembers
+// A Lookup reads posts one by one, where no page shows them. It remembers
 // their topics, so it is for one short job.
-type postReader struct {
+type Lookup struct {
 	client *api.Client
 	policy func() api.Policy
 	topics map[int64]topicReply
@@ -21,17 +21,17 @@ type topicReply struct {
 	err   error
 }
 
-func newPostReader(client *api.Client, policy func() api.Policy) postReader {
-	return postReader{client: client, policy: policy, topics: map[int64]topicReply{}}
+func newLookup(client *api.Client, policy func() api.Policy) Lookup {
+	return Lookup{client: client, policy: policy, topics: map[int64]topicReply{}}
 }
 
-// read returns a post as a page would show it, or found false if the forum
+// Read returns a post as a page would show it, or found false if the forum
 // refuses it. A post that the forum cannot render comes back as Unreadable.
-func (r postReader) read(ctx context.Context, id int64) (post api.Post, found bool, err error) {
-	post, answer, err := r.client.LookUp(ctx, id, r.policy())
+func (l Lookup) Read(ctx context.Context, id int64) (post api.Post, found bool, err error) {
+	post, answer, err := l.client.LookUp(ctx, id, l.policy())
 	if answer == api.Forbidden {
 		// A key that is refused for a moment gets the same answer, so ask twice.
-		post, answer, err = r.client.LookUp(ctx, id, r.policy())
+		post, answer, err = l.client.LookUp(ctx, id, l.policy())
 	}
 	if err == nil && answer != api.Served {
 		return api.Post{}, false, nil
@@ -39,19 +39,19 @@ func (r postReader) read(ctx context.Context, id int64) (post api.Post, found bo
 	var failingTopic int64
 	if err == nil && !post.Withdrawn && post.TopicID != 0 {
 		failingTopic = post.TopicID
-		err = r.addTopic(ctx, &post)
+		err = l.addTopic(ctx, &post)
 	}
 	if api.IsRenderFailure(err) || isRefusal(err) {
-		return api.Post{ID: id, Unreadable: true, TopicID: failingTopic, Fetch: r.client.NextFetch()}, true, nil
+		return api.Post{ID: id, Unreadable: true, TopicID: failingTopic, Fetch: l.client.NextFetch()}, true, nil
 	}
 	return post, err == nil, err
 }
 
-func (r postReader) addTopic(ctx context.Context, post *api.Post) error {
-	reply, known := r.topics[post.TopicID]
+func (l Lookup) addTopic(ctx context.Context, post *api.Post) error {
+	reply, known := l.topics[post.TopicID]
 	if !known {
-		reply.topic, reply.err = r.client.Topic(ctx, post.TopicID, r.policy())
-		r.topics[post.TopicID] = reply
+		reply.topic, reply.err = l.client.Topic(ctx, post.TopicID, l.policy())
+		l.topics[post.TopicID] = reply
 	}
 	if reply.err != nil && post.Flaw != "" {
 		return nil // the same flaw spoils the topic, and a rejection needs none
@@ -66,12 +66,12 @@ func isRefusal(err error) bool {
 	return ok && (e.Status == http.StatusNotFound || e.Status == http.StatusForbidden && e.Type != "")
 }
 
-// servesAny reports whether the forum serves one of these posts by id. The error
+// ServesAny reports whether the forum serves one of these posts by id. The error
 // is that of a lookup that got no answer, if none was served.
-func (r postReader) servesAny(ctx context.Context, ids []int64) (bool, error) {
+func (l Lookup) ServesAny(ctx context.Context, ids []int64) (bool, error) {
 	var failure error
 	for _, id := range ids {
-		post, answer, err := r.client.LookUp(ctx, id, r.policy())
+		post, answer, err := l.client.LookUp(ctx, id, l.policy())
 		if err == nil && answer == api.Served && post.Flaw == "" {
 			return true, nil
 		}

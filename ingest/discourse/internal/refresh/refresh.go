@@ -1,18 +1,22 @@
-package discourse
+// Package refresh reads known posts again, and publishes what has changed. It is
+// the only code that takes a post's absence for its removal.
+package refresh
 
 import (
 	"context"
 	"slices"
 
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/owner"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/reader"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
 )
 
-// A refresh reads given posts again and publishes what has changed, removals
+// A Refresh reads given posts again and publishes what has changed, removals
 // included. It is how a bus message, a webhook, a refetch and a post that the
 // sweep missed are all dealt with.
-type refresh struct {
-	reader *reader
+type Refresh struct {
+	reader *reader.Reader
 	// signalled is set if the forum, or a person, has said that these posts
 	// changed. Otherwise a removal needs more care: the forum may have been
 	// restored from a backup, or may have hidden a category.
@@ -21,13 +25,24 @@ type refresh struct {
 	changed map[int64]tracker.Kind
 }
 
-func newRefresh(r *reader, signalled bool) refresh {
-	return refresh{reader: r, signalled: signalled, changed: map[int64]tracker.Kind{}}
+// Signalled returns a refresh of posts that the forum, or a person, says have changed.
+func Signalled(r *reader.Reader) Refresh {
+	f := Unsignalled(r)
+	f.signalled = true
+	return f
 }
 
-// posts refreshes ascending ids, with one page for all that it covers.
-func (f refresh) posts(ctx context.Context, ids []int64) error {
-	ids, err := ask(ctx, f.reader.owner, func(t *tracker.Tracker) []int64 { return t.Reportable(ids) })
+// Unsignalled returns a refresh of posts that only may have changed.
+func Unsignalled(r *reader.Reader) Refresh {
+	return Refresh{reader: r, changed: map[int64]tracker.Kind{}}
+}
+
+// Change returns the last change that the refresh made to a post, if any.
+func (f Refresh) Change(id int64) tracker.Kind { return f.changed[id] }
+
+// Posts refreshes ascending ids, with one page for all that it covers.
+func (f Refresh) Posts(ctx context.Context, ids []int64) error {
+	ids, err := owner.Ask(ctx, f.reader.Owner, func(t *tracker.Tracker) []int64 { return t.Reportable(ids) })
 	if err != nil {
 		return err
 	}
@@ -39,22 +54,22 @@ func (f refresh) posts(ctx context.Context, ids []int64) error {
 }
 
 // newPosts deals with the ids above the position, and returns the others. New
-// posts are published in order, so it reads all of them.
-func (f refresh) newPosts(ctx context.Context, ids []int64) (older []int64, err error) {
-	cursors, err := f.reader.owner.cursors(ctx)
+// Posts are published in order, so it reads all of them.
+func (f Refresh) newPosts(ctx context.Context, ids []int64) (older []int64, err error) {
+	cursors, err := f.reader.Owner.Cursors(ctx)
 	first, _ := slices.BinarySearch(ids, cursors.Position+1)
 	older = ids[:first]
 	if err != nil || first == len(ids) || cursors.OpenHistory.IsOpen() { // only the live scan can close history
 		return older, err
 	}
-	newest, err := f.reader.newestPage(ctx)
+	newest, err := f.reader.NewestPage(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if _, err := f.reader.catchUp(ctx, newest); err != nil {
+	if _, err := f.reader.CatchUp(ctx, newest); err != nil {
 		return nil, err
 	}
-	published, err := ask(ctx, f.reader.owner, func(t *tracker.Tracker) []int64 { return t.Published(ids[first:]) })
+	published, err := owner.Ask(ctx, f.reader.Owner, func(t *tracker.Tracker) []int64 { return t.Published(ids[first:]) })
 	for _, id := range published {
 		f.changed[id] = tracker.Created
 	}
@@ -62,11 +77,11 @@ func (f refresh) newPosts(ctx context.Context, ids []int64) (older []int64, err 
 }
 
 // topPage refreshes the ids on the page of the highest, and returns the others.
-func (f refresh) topPage(ctx context.Context, ids []int64) (rest []int64, err error) {
-	pager := f.reader.pager
+func (f Refresh) topPage(ctx context.Context, ids []int64) (rest []int64, err error) {
+	pager := f.reader.Pager
 	top := ids[len(ids)-1]
 	nearest, _ := slices.BinarySearch(ids, top-api.PageSize)
-	fetch := f.reader.client.NextFetch()
+	fetch := f.reader.NextFetch()
 	page, err := pager.PageAbove(ctx, ids[nearest]-1, top+1)
 	if err != nil {
 		return nil, err
@@ -82,7 +97,7 @@ func (f refresh) topPage(ctx context.Context, ids []int64) (rest []int64, err er
 	}
 	conclusive, err := pager.ListsAll(ctx, page)
 	if err == nil && !conclusive {
-		absent, err = f.byID(ctx, absent, page.IDs[:1])
+		absent, err = f.ByID(ctx, absent, page.IDs[:1])
 	}
 	if err != nil {
 		return nil, err
@@ -90,32 +105,32 @@ func (f refresh) topPage(ctx context.Context, ids []int64) (rest []int64, err er
 	return ids[:first], f.remove(ctx, absent, fetch, page.Highest)
 }
 
-func (f refresh) publish(ctx context.Context, posts []api.Post) error {
-	outcome, err := f.reader.publisher.publish(ctx, batch{posts: posts})
+func (f Refresh) publish(ctx context.Context, posts []api.Post) error {
+	outcome, err := f.reader.Publish(ctx, owner.Batch{Posts: posts})
 	f.note(outcome.Changes)
 	return err
 }
 
-func (f refresh) note(changes []tracker.Change) {
+func (f Refresh) note(changes []tracker.Change) {
 	for _, c := range changes {
 		f.changed[c.Post.ID] = c.Kind
 	}
 }
 
-// byID looks up posts that a page may have left out although they are visible. It
+// ByID looks up posts that a page may have left out although they are visible. It
 // publishes what it finds, and returns the ids that are no visible post. A refusal
 // counts only if the forum then serves one of visibleIDs in the same way.
-func (f refresh) byID(ctx context.Context, ids, visibleIDs []int64) (absent []int64, err error) {
+func (f Refresh) ByID(ctx context.Context, ids, visibleIDs []int64) (absent []int64, err error) {
 	r := f.reader
-	reader := newPostReader(r.client, r.policy)
+	lookup := r.NewLookup()
 	var refused []int64
 	for _, id := range ids {
-		post, found, err := reader.read(ctx, id)
+		post, found, err := lookup.Read(ctx, id)
 		switch {
 		case ctx.Err() != nil:
 			return nil, ctx.Err()
 		case err != nil:
-			r.log.Warn("cannot tell whether a post is there; the next sweep asks again", "error", err)
+			r.Log.Warn("cannot tell whether a post is there; the next sweep asks again", "error", err)
 		case !found:
 			refused = append(refused, id)
 		case post.Withdrawn:
@@ -127,8 +142,8 @@ func (f refresh) byID(ctx context.Context, ids, visibleIDs []int64) (absent []in
 		}
 	}
 	if len(refused) > 0 {
-		if works, _ := reader.servesAny(ctx, visibleIDs); !works {
-			r.log.Warn("cannot tell whether posts are gone or backdated: give the key the read-only scope", "posts", len(refused), "first", refused[0])
+		if works, _ := lookup.ServesAny(ctx, visibleIDs); !works {
+			r.Log.Warn("cannot tell whether posts are gone or backdated: give the key the read-only scope", "posts", len(refused), "first", refused[0])
 			refused = nil
 		}
 	}
@@ -136,9 +151,9 @@ func (f refresh) byID(ctx context.Context, ids, visibleIDs []int64) (absent []in
 }
 
 // remove announces that ascending ids are gone. highestSeen is a visible post near them, or zero.
-func (f refresh) remove(ctx context.Context, ids []int64, fetch uint64, highestSeen int64) error {
+func (f Refresh) remove(ctx context.Context, ids []int64, fetch uint64, highestSeen int64) error {
 	r := f.reader
-	ids, err := ask(ctx, r.owner, func(t *tracker.Tracker) []int64 { return t.Published(ids) })
+	ids, err := owner.Ask(ctx, r.Owner, func(t *tracker.Tracker) []int64 { return t.Published(ids) })
 	if err != nil || len(ids) == 0 {
 		return err
 	}
@@ -151,36 +166,36 @@ func (f refresh) remove(ctx context.Context, ids []int64, fetch uint64, highestS
 			return err
 		}
 	}
-	changes, err := r.owner.remove(ctx, ids, fetch, hidden)
+	changes, err := r.Owner.Remove(ctx, ids, fetch, hidden)
 	f.note(changes)
 	return err
 }
 
 // withoutSuspectIDs leaves out the ids that a restored backup would lack.
-func (f refresh) withoutSuspectIDs(ctx context.Context, ids []int64, highestSeen int64) ([]int64, error) {
-	newest, err := f.reader.newestPage(ctx)
+func (f Refresh) withoutSuspectIDs(ctx context.Context, ids []int64, highestSeen int64) ([]int64, error) {
+	newest, err := f.reader.NewestPage(ctx)
 	if err != nil {
 		return nil, err
 	}
-	removable, err := ask(ctx, f.reader.owner, func(t *tracker.Tracker) int64 { return t.RemovableThrough(max(newest.Highest, highestSeen)) })
+	removable, err := owner.Ask(ctx, f.reader.Owner, func(t *tracker.Tracker) int64 { return t.RemovableThrough(max(newest.Highest, highestSeen)) })
 	n, _ := slices.BinarySearch(ids, removable+1)
 	if err == nil && n < len(ids) {
-		f.reader.log.Warn("the newest posts are gone or changed, as after a restored backup; their removal waits for the next new post",
+		f.reader.Log.Warn("the newest posts are gone or changed, as after a restored backup; their removal waits for the next new post",
 			"from", ids[n], "posts", len(ids)-n)
 	}
 	return ids[:n], err
 }
 
 // hiddenCategories returns the categories of these posts that are themselves gone.
-func (f refresh) hiddenCategories(ctx context.Context, ids []int64) ([]int64, error) {
+func (f Refresh) hiddenCategories(ctx context.Context, ids []int64) ([]int64, error) {
 	r := f.reader
-	categories, err := ask(ctx, r.owner, func(t *tracker.Tracker) []int64 { return t.OpenCategories(ids) })
+	categories, err := owner.Ask(ctx, r.Owner, func(t *tracker.Tracker) []int64 { return t.OpenCategories(ids) })
 	if err != nil || len(categories) == 0 {
 		return nil, err
 	}
-	hidden := r.publisher.hiddenCategories(ctx, categories)
+	hidden := r.HiddenCategories(ctx, categories)
 	if len(hidden) > 0 {
-		r.log.Warn("the forum no longer shows these categories, and their posts are announced as removed; unless they were "+
+		r.Log.Warn("the forum no longer shows these categories, and their posts are announced as removed; unless they were "+
 			"deleted or restricted, check that the account has not lost a group", "categories", hidden)
 	}
 	return hidden, nil

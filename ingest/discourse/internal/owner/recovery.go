@@ -1,4 +1,4 @@
-package discourse
+package owner
 
 import (
 	"github.com/feedgate/feedgate/ingest"

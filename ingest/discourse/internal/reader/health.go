@@ -1,4 +1,4 @@
-package discourse
+package reader
 
 import (
 	"sync"

@@ -1,4 +1,4 @@
-package discourse
+package reader
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/owner"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/paging"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
 )
@@ -29,7 +30,7 @@ var errCannotSalvage = errors.New("the forum does not serve the page's posts by 
 type salvager struct {
 	client *api.Client
 	budget *api.Budget
-	owner  *owner
+	owner  *owner.Owner
 
 	lastLongProbe time.Time
 }
@@ -42,31 +43,31 @@ func (s *salvager) policy(urgent bool) func() api.Policy {
 // page returns the ids in (after, before), or as many from the top as it takes
 // to get past the post that fails. With a zero before it returns the new posts.
 func (s *salvager) page(ctx context.Context, after, before int64, urgent bool) (api.Page, error) {
-	reader := newPostReader(s.client, s.policy(urgent))
-	known, err := ask(ctx, s.owner, (*tracker.Tracker).SampleIDs)
+	lookup := newLookup(s.client, s.policy(urgent))
+	known, err := owner.Ask(ctx, s.owner, (*tracker.Tracker).SampleIDs)
 	if err != nil {
 		return api.Page{}, err
 	}
-	works, err := reader.servesAny(ctx, known)
+	works, err := lookup.ServesAny(ctx, known)
 	if err != nil {
 		return api.Page{}, err
 	}
 	if !works {
 		// An id that no post has shows whether Discourse answers, and takes this key for a lookup.
-		_, answer, err := s.client.LookUp(ctx, math.MaxInt32, reader.policy())
+		_, answer, err := s.client.LookUp(ctx, math.MaxInt32, lookup.policy())
 		if err != nil {
 			return api.Page{}, err
 		}
 		if answer == api.Forbidden {
-			return s.unreadablePage(ctx, after, before, reader.policy())
+			return s.unreadablePage(ctx, after, before, lookup.policy())
 		}
 	}
 
 	var page api.Page
 	if before == 0 {
-		page, err = s.readUpward(ctx, reader)
+		page, err = s.readUpward(ctx, lookup)
 	} else {
-		page, err = readDownward(ctx, reader, after, before)
+		page, err = readDownward(ctx, lookup, after, before)
 	}
 	if err == nil && !works && !slices.ContainsFunc(page.Posts, func(p api.Post) bool { return p.IsSound() }) && len(page.Posts) > 0 {
 		err = errCannotSalvage
@@ -74,12 +75,12 @@ func (s *salvager) page(ctx context.Context, after, before int64, urgent bool) (
 	return page, err
 }
 
-func readDownward(ctx context.Context, reader postReader, after, before int64) (api.Page, error) {
+func readDownward(ctx context.Context, lookup Lookup, after, before int64) (api.Page, error) {
 	var posts []api.Post
 	from, passedFailure := before, false
 	for from-1 > max(after, before-api.PageSize) {
 		from--
-		post, found, err := reader.read(ctx, from)
+		post, found, err := lookup.Read(ctx, from)
 		if err != nil {
 			return api.Page{}, err
 		}
@@ -95,13 +96,13 @@ func readDownward(ctx context.Context, reader postReader, after, before int64) (
 	return api.PageOf(posts, from, before), nil
 }
 
-func (s *salvager) readUpward(ctx context.Context, reader postReader) (api.Page, error) {
-	cursors, err := s.owner.cursors(ctx)
+func (s *salvager) readUpward(ctx context.Context, lookup Lookup) (api.Page, error) {
+	cursors, err := s.owner.Cursors(ctx)
 	if err != nil {
 		return api.Page{}, err
 	}
 	lastServed, err := paging.FindLastServed(cursors.Position, func(before int64) (bool, error) {
-		page, err := s.client.Page(ctx, before, reader.policy())
+		page, err := s.client.Page(ctx, before, lookup.policy())
 		if api.IsRenderFailure(err) {
 			return false, nil
 		}
@@ -118,7 +119,7 @@ func (s *salvager) readUpward(ctx context.Context, reader postReader) (api.Page,
 	}
 	var posts []api.Post
 	for id, misses := from, 0; misses < patience && len(posts) < maxSalvaged; id++ {
-		post, found, err := reader.read(ctx, id)
+		post, found, err := lookup.Read(ctx, id)
 		if err != nil {
 			return api.Page{}, err
 		}
@@ -132,7 +133,7 @@ func (s *salvager) readUpward(ctx context.Context, reader postReader) (api.Page,
 	// A first start takes its position from this page. If that were too low,
 	// history would be published as new posts.
 	reachedEnd := len(posts) < maxSalvaged && slices.ContainsFunc(posts, func(p api.Post) bool { return !p.IsSound() })
-	if !s.owner.hasStarted() && !reachedEnd {
+	if !s.owner.HasStarted() && !reachedEnd {
 		return api.Page{}, errCannotSalvage
 	}
 	page := api.PageOf(posts, from, 0)
