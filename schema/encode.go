@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
+	"github.com/feedgate/feedgate/internal/rawjson"
 )
 
 // The encoders here exist because json.Marshal would parse Original again and
@@ -93,9 +93,7 @@ func (o object) text(name, value string) object {
 	if value == "" {
 		return o
 	}
-	// The only error is invalid UTF-8, which is written as U+FFFD.
-	quoted, _ := jsontext.AppendQuote(o.key(name), value)
-	return quoted
+	return rawjson.AppendString(o.key(name), value)
 }
 
 func (o object) flag(name string, value bool) object { return strconv.AppendBool(o.key(name), value) }

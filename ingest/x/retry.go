@@ -132,7 +132,7 @@ func (t *retrier) decide(ctx context.Context, record *schema.Rejected) error {
 			continue
 		}
 		item.Event.Data.First = first
-		t.batch = append(t.batch, *item) // it points into the input, which is not reused
+		t.batch = append(t.batch, *item.Clone())
 		t.batchBytes += item.Size()
 	}
 	if t.batchBytes < maxRetryBatch {

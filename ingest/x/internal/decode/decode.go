@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 	"unicode/utf8"
@@ -68,6 +69,8 @@ func (i *Item) Size() int { return len(i.Event.Data.Original) + len(i.Rejection.
 func (i *Item) Clone() *Item {
 	clone := *i
 	clone.Event.Data.Original = bytes.Clone(i.Event.Data.Original)
+	clone.Event.Data.Media = slices.Clone(i.Event.Data.Media)
+	clone.Event.Data.Refs = slices.Clone(i.Event.Data.Refs)
 	clone.Rejection.Bytes = bytes.Clone(i.Rejection.Bytes)
 	clone.ErrorReport = bytes.Clone(i.ErrorReport)
 	return &clone
@@ -101,8 +104,8 @@ func New(opts Options) *Decoder {
 // item that says why. The items point into f.Data, and are valid until the next call.
 func (d *Decoder) Decode(f Frame) []Item {
 	f.Data = d.opts.Scrubber.event(f.Data)
-	clear(d.items)
-	d.items = d.items[:0]
+	d.items = reuse(d.items)
+	d.parts.reset()
 	value := trimSpace(f.Data)
 	switch {
 	case len(value) == 0 && f.Dropped == 0: // a keep-alive
@@ -114,6 +117,16 @@ func (d *Decoder) Decode(f Frame) []Item {
 		d.decodeValue(&d.items[0], f, value)
 	}
 	return d.items
+}
+
+// reuse empties a slice for the next frame, unless one unusual frame has made it large.
+func reuse[T any](s []T) []T {
+	const maxKept = 2 * maxElements
+	if cap(s) > maxKept {
+		return nil
+	}
+	clear(s)
+	return s[:0]
 }
 
 // A fault is why input is rejected.
@@ -144,7 +157,7 @@ func (d *Decoder) decodeValue(item *Item, f Frame, value []byte) {
 	err := d.picker.pick(f.Data) // first, so that even an unreadable frame may give its sid
 	fault := unreadable(f)
 	if fault == nil && err != nil {
-		fault = faultf(schema.RejectInvalidJSON, "the JSON breaks after byte %d", d.picker.decoder.InputOffset())
+		fault = faultf(schema.RejectInvalidJSON, "%v", err)
 	}
 	if fault == nil {
 		fault = d.build(item, value, value, f.Received)

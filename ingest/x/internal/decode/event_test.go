@@ -55,3 +55,15 @@ func TestListsAreBounded(t *testing.T) {
 		t.Errorf("%d media, and the text %q", len(data.Media), data.Text)
 	}
 }
+
+func TestCloneOutlivesTheNextFrame(t *testing.T) {
+	decode := testDecoder(Fields{}, 1<<20)
+	const frame = `{"id":1,"type":"t","data":{"media":[{"url":"a"}],"refs":[{"kind":"quote","text":"a"}],"counts":{"likes":1}}}`
+	item := decode(frame)
+	want := string(item.Event.AppendJSON(nil))
+	clone := item.Clone()
+	decode(strings.NewReplacer(`"a"`, `"b"`, "1", "2").Replace(frame))
+	if got := string(clone.Event.AppendJSON(nil)); got != want {
+		t.Errorf("the clone became\n%s\nwant %s", got, want)
+	}
+}

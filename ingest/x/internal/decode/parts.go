@@ -21,6 +21,9 @@ type partsReader struct {
 	mediaList, refList *list
 	countsPicker       *picker
 
+	// allMedia and allRefs hold the lists of one frame, and are reused for the next.
+	allMedia []schema.Media
+	allRefs  []schema.Ref
 	block    strings.Builder
 	unquoted []byte
 }
@@ -54,15 +57,21 @@ func newPartsReader(p *picker, paths []string) *partsReader {
 	}
 }
 
+// reset begins a frame. The lists of the one before become invalid.
+func (r *partsReader) reset() {
+	r.allMedia = reuse(r.allMedia)
+	r.allRefs = reuse(r.allRefs)
+}
+
 func (r *partsReader) media() []schema.Media {
-	return readList(r.mediaList, func(v []jsontext.Value) (schema.Media, bool) {
+	return readList(r.mediaList, &r.allMedia, func(v []jsontext.Value) (schema.Media, bool) {
 		m := schema.Media{Type: r.text(v[mediaType]), URL: r.text(v[mediaURL]), Thumbnail: r.text(v[mediaThumbnail])}
 		return m, m.URL != "" || m.Thumbnail != ""
 	})
 }
 
 func (r *partsReader) refs() []schema.Ref {
-	return readList(r.refList, func(v []jsontext.Value) (schema.Ref, bool) {
+	return readList(r.refList, &r.allRefs, func(v []jsontext.Value) (schema.Ref, bool) {
 		handle := cmp.Or(r.text(v[refAuthorHandle]), r.text(v[refAuthorScreenName]))
 		ref := schema.Ref{
 			Kind: schema.RefKind(r.text(v[refKind])), PostID: r.text(v[refPostID]), Text: r.text(v[refText]),
@@ -77,40 +86,44 @@ func (r *partsReader) counts(object jsontext.Value) schema.Counts {
 		return schema.Counts{}
 	}
 	var c schema.Counts
+	numbers := new([5]int64) // one allocation for all
 	for i, count := range []**int64{&c.Likes, &c.Reposts, &c.Replies, &c.Quotes, &c.Views} {
-		*count = parseCount(r.countsPicker.values[i])
+		if n, ok := parseCount(r.countsPicker.values[i]); ok {
+			numbers[i] = n
+			*count = &numbers[i]
+		}
 	}
 	return c
 }
 
 // parseCount reads a whole number, which some providers put in a string.
-func parseCount(v jsontext.Value) *int64 {
+func parseCount(v jsontext.Value) (n int64, ok bool) {
 	if !present(v) {
-		return nil
+		return 0, false
 	}
 	n, err := strconv.ParseInt(string(bytes.Trim(v, `"`)), 10, 64)
-	if err != nil || n < 0 {
-		return nil
-	}
-	return &n
+	return n, err == nil && n >= 0
 }
 
-// readList keeps the elements that read accepts. If there are elements and it
-// accepts none, the list is in another shape, and the result is nil.
-func readList[T any](l *list, read func([]jsontext.Value) (T, bool)) []T {
+// readList appends the elements that read accepts to all, and returns them. If
+// there are elements and it accepts none, the list is in another shape, and the result is nil.
+func readList[T any](l *list, all *[]T, read func([]jsontext.Value) (T, bool)) []T {
 	if !l.found {
 		return nil
 	}
-	kept := make([]T, 0, len(l.values)/l.width)
+	if len(l.values) == 0 {
+		return []T{}
+	}
+	start := len(*all)
 	for row := range l.rows() {
 		if value, ok := read(row); ok {
-			kept = append(kept, value)
+			*all = append(*all, value)
 		}
 	}
-	if len(kept) == 0 && len(l.values) > 0 {
+	if len(*all) == start {
 		return nil
 	}
-	return kept
+	return slices.Clip((*all)[start:])
 }
 
 // text is like the function of that name, but puts many strings in one allocation.
@@ -119,12 +132,21 @@ func (r *partsReader) text(v jsontext.Value) string {
 	if v == nil {
 		return ""
 	}
-	r.unquoted, _ = appendText(r.unquoted[:0], v)
-	if r.block.Cap()-r.block.Len() < len(r.unquoted) {
+	content := r.content(v)
+	if r.block.Cap()-r.block.Len() < len(content) {
 		r.block.Reset() // the strings so far keep the old block
-		r.block.Grow(max(blockSize, len(r.unquoted)))
+		r.block.Grow(max(blockSize, len(content)))
 	}
 	start := r.block.Len()
-	r.block.Write(r.unquoted)
+	r.block.Write(content)
 	return r.block.String()[start:]
+}
+
+// content is the text of v, until the next call.
+func (r *partsReader) content(v jsontext.Value) []byte {
+	if isUnescapedString(v) {
+		return v[1 : len(v)-1]
+	}
+	r.unquoted, _ = appendText(r.unquoted[:0], v)
+	return r.unquoted
 }

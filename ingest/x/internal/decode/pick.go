@@ -2,7 +2,6 @@ package decode
 
 import (
 	"bytes"
-	"errors"
 	"iter"
 	"slices"
 	"strings"
@@ -12,8 +11,6 @@ import (
 	"github.com/feedgate/feedgate/internal/rawjson"
 )
 
-var errTrailing = errors.New("more follows the JSON value")
-
 // A picker validates JSON and finds the values at fixed paths, in one pass.
 type picker struct {
 	// values has each path's JSON, or nil. It points into the input.
@@ -21,9 +18,7 @@ type picker struct {
 
 	root    node
 	lists   []*list
-	decoder jsontext.Decoder
-	input   bytes.Buffer
-	name    []byte
+	scanner rawjson.Scanner
 }
 
 // A node is one step of a path.
@@ -102,74 +97,47 @@ func (p *picker) pick(input []byte) error {
 		l.found = false
 		l.values = l.values[:0]
 	}
-	p.input = *bytes.NewBuffer(input) // the decoder reads a Buffer in place
-	p.decoder.Reset(&p.input, rawjson.Lenient)
-	if err := p.walk(&p.root, p.values); err != nil {
-		return err
-	}
-	if len(trimSpace(input[p.decoder.InputOffset():])) > 0 {
-		return errTrailing
-	}
-	return nil
+	p.scanner.Reset(input)
+	p.walk(&p.root, p.values)
+	p.scanner.End()
+	return p.scanner.Err()
 }
 
 // walk reads one value, and fills those of values whose paths lead through n, which may be nil.
-func (p *picker) walk(n *node, values []jsontext.Value) error {
-	d := &p.decoder
-	if n != nil && n.list != nil && d.PeekKind() == '[' {
-		return p.walkList(n.list)
-	}
-	if n == nil || n.children == nil || d.PeekKind() != '{' {
-		value, err := d.ReadValue()
-		// A number at the input's very end may have lost digits.
-		if err == nil && n != nil && len(d.UnreadBuffer()) > 0 {
-			for _, i := range n.paths {
-				values[i] = value
-			}
+func (p *picker) walk(n *node, values []jsontext.Value) {
+	s := &p.scanner
+	switch {
+	case n == nil:
+		s.Value()
+	case n.list != nil && s.Peek() == '[':
+		p.walkList(n.list)
+	case n.children != nil && s.Peek() == '{':
+		for more := s.Open(); more; more = s.More('}') {
+			p.walk(n.child(s.Name()), values)
 		}
-		return err
-	}
-	if _, err := d.ReadToken(); err != nil {
-		return err
-	}
-	for d.PeekKind() == '"' {
-		quoted, err := d.ReadValue()
-		if err != nil {
-			return err
+	default:
+		value := s.Value()
+		if s.Exhausted() { // it is broken, or it may be a number that has lost digits
+			return
 		}
-		name := quoted[1 : len(quoted)-1]
-		if slices.Contains(name, '\\') { // quicker than IndexByte on so few bytes
-			p.name, _ = jsontext.AppendUnquote(p.name[:0], quoted) // a lone surrogate matches no path
-			name = p.name
-		}
-		if err := p.walk(n.child(name), values); err != nil {
-			return err
+		for _, i := range n.paths {
+			values[i] = value
 		}
 	}
-	_, err := d.ReadToken()
-	return err
 }
 
-func (p *picker) walkList(l *list) error {
-	d := &p.decoder
-	if _, err := d.ReadToken(); err != nil {
-		return err
-	}
+func (p *picker) walkList(l *list) {
+	s := &p.scanner
 	l.found = true
-	for d.PeekKind() != ']' {
-		element := &l.root
+	for more := s.Open(); more; more = s.More(']') {
 		start := len(l.values)
-		if start < maxElements*l.width {
-			l.values = append(l.values, make([]jsontext.Value, l.width)...)
-		} else {
-			element = nil
+		if start == maxElements*l.width {
+			s.Value()
+			continue
 		}
-		if err := p.walk(element, l.values[start:]); err != nil {
-			return err
-		}
+		l.values = append(l.values, make([]jsontext.Value, l.width)...)
+		p.walk(&l.root, l.values[start:])
 	}
-	_, err := d.ReadToken()
-	return err
 }
 
 // appendText appends a string's content, or a number as it is written. A lone
@@ -177,7 +145,7 @@ func (p *picker) walkList(l *list) error {
 func appendText(dst []byte, v jsontext.Value) (_ []byte, exact bool) {
 	switch {
 	case len(v) == 0:
-	case v[0] == '"' && bytes.IndexByte(v, '\\') < 0:
+	case isUnescapedString(v):
 		return append(dst, v[1:len(v)-1]...), true
 	case v[0] == '"':
 		dst, err := jsontext.AppendUnquote(dst, v)
@@ -187,6 +155,8 @@ func appendText(dst []byte, v jsontext.Value) (_ []byte, exact bool) {
 	}
 	return dst, true
 }
+
+func isUnescapedString(v jsontext.Value) bool { return v[0] == '"' && bytes.IndexByte(v, '\\') < 0 }
 
 func text(v jsontext.Value) string {
 	b, _ := appendText(nil, v)

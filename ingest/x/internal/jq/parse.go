@@ -1,7 +1,6 @@
 package jq
 
 import (
-	"bytes"
 	"encoding/json"
 	"io"
 	"strings"
@@ -17,98 +16,88 @@ import (
 type parser struct {
 	frame   []byte
 	text    string // the same as frame
-	input   bytes.Buffer
-	decoder jsontext.Decoder
+	scanner rawjson.Scanner
 }
 
 func (p *parser) reset(frame []byte) {
 	p.frame = frame
 	p.text = string(frame)
-	p.input = *bytes.NewBuffer(frame) // the decoder reads a Buffer in place
-	p.decoder.Reset(&p.input, rawjson.Lenient)
+	p.scanner.Reset(frame)
 }
 
 func (p *parser) next() (value any, raw []byte, err error) {
-	rest := bytes.TrimLeft(p.frame[p.decoder.InputOffset():], " \t\r\n")
-	if len(rest) == 0 {
+	s := &p.scanner
+	s.Peek()
+	if s.Exhausted() {
 		return nil, nil, io.EOF
 	}
-	value, err = p.value()
-	if err != nil {
-		return nil, rest, err
+	start := s.Offset()
+	value = p.value()
+	if err := s.Err(); err != nil {
+		return nil, p.frame[start:], err
 	}
-	return value, p.frame[len(p.frame)-len(rest) : p.decoder.InputOffset()], nil
+	return value, p.frame[start:s.Offset()], nil
 }
 
-func (p *parser) value() (any, error) {
-	switch p.decoder.PeekKind() {
+func (p *parser) value() any {
+	switch p.scanner.Peek() {
 	case '{':
 		return p.object()
 	case '[':
 		return p.array()
 	case '"':
 		return p.string()
-	case '0':
-		literal, err := p.literal()
-		return json.Number(literal), err
+	case 't', 'f':
+		return p.literal() == "true"
 	case 'n':
-		_, err := p.literal()
-		return nil, err
+		p.literal()
+		return nil
 	default:
-		literal, err := p.literal()
-		return literal == "true", err
+		return json.Number(p.literal())
 	}
 }
 
-func (p *parser) object() (map[string]any, error) {
-	if _, err := p.decoder.ReadToken(); err != nil {
-		return nil, err
-	}
+func (p *parser) object() map[string]any {
+	s := &p.scanner
 	object := map[string]any{}
-	for p.decoder.PeekKind() == '"' {
-		name, err := p.string()
-		if err != nil {
-			return nil, err
-		}
-		if object[name], err = p.value(); err != nil {
-			return nil, err
-		}
+	for more := s.Open(); more; more = s.More('}') {
+		name := p.name()
+		object[name] = p.value()
 	}
-	_, err := p.decoder.ReadToken()
-	return object, err
+	return object
 }
 
-func (p *parser) array() ([]any, error) {
-	if _, err := p.decoder.ReadToken(); err != nil {
-		return nil, err
-	}
+func (p *parser) array() []any {
+	s := &p.scanner
 	array := []any{}
-	for p.decoder.PeekKind() != ']' {
-		item, err := p.value()
-		if err != nil {
-			return nil, err
-		}
-		array = append(array, item)
+	for more := s.Open(); more; more = s.More(']') {
+		array = append(array, p.value())
 	}
-	_, err := p.decoder.ReadToken()
-	return array, err
+	return array
 }
 
-func (p *parser) string() (string, error) {
-	quoted, err := p.literal()
-	if err != nil {
-		return "", err
+func (p *parser) name() string {
+	p.scanner.Peek()
+	start := p.scanner.Offset() + len(`"`)
+	name := p.scanner.Name()
+	if end := start + len(name); end < len(p.text) && p.text[start:end] == string(name) {
+		return p.text[start:end]
 	}
-	if strings.IndexByte(quoted, '\\') < 0 {
-		return quoted[1 : len(quoted)-1], nil
+	return string(name) // it had escapes
+}
+
+func (p *parser) string() string {
+	quoted := p.literal()
+	if quoted != "" && strings.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1]
 	}
 	unquoted, _ := jsontext.AppendUnquote(nil, quoted) // a lone surrogate becomes U+FFFD
-	return string(unquoted), nil
+	return string(unquoted)
 }
 
-// literal returns the next value as it is written.
-func (p *parser) literal() (string, error) {
-	value, err := p.decoder.ReadValue()
-	end := int(p.decoder.InputOffset())
-	return p.text[end-len(value) : end], err
+// literal returns the next value as it is written, or nothing if it is broken.
+func (p *parser) literal() string {
+	length := len(p.scanner.Value())
+	end := p.scanner.Offset()
+	return p.text[end-length : end]
 }
