@@ -35,6 +35,9 @@ func openAtomic(t *testing.T, js jetstream.JetStream, c Config) *Broker {
 
 func TestAtomicBatches(t *testing.T) {
 	t.Parallel()
+	if !connOf(t, open(t, Config{URL: natstest.Start(t).URL})).ServerAtLeast(conn.AtomicSince) {
+		t.Skip("an older server does not start with a limit on batches")
+	}
 	for name, config := range map[string]string{"default": "", "a low limit": "jetstream {limits {batch {max_msgs: 50}}}"} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -92,6 +95,28 @@ func TestAtomicBatchesOnFullStorage(t *testing.T) {
 			wantStored(t, b, "a", count(purged+1, records))
 		})
 	}
+}
+
+// Small records that follow a large one still fit when that does not.
+func TestAtomicBatchesLeaveNoHoleInAFullAccount(t *testing.T) {
+	t.Parallel()
+	s := natstest.StartWith(t, smallAccount)
+	b := openAtomic(t, s.JS, Config{URL: s.URL})
+	records := numbers(1, 10)
+	for _, i := range []int{2, 5} {
+		records[i].Body = append(records[i].Body, strings.Repeat(" ", 120_000)...)
+	}
+	m := monitor("a")
+	st := b.Store(m)
+	defer st.Release()
+	var group errgroup.Group
+	group.Go(func() error {
+		return try(t.Context(), st, func(_ context.Context, c *counter) error { return c.log.Append(records, nil) })
+	})
+	awaitHeld(t, m, "storage is full")
+	wantStored(t, b, "a", count(1, 5))
+	must(t, errors.Join(streamX(t, s.JS).Purge(t.Context()), group.Wait()))
+	wantStored(t, b, "a", count(6, 10))
 }
 
 // BenchmarkAppend stores 1 kB records, in calls of 2,000, through one deployment or through two at once.

@@ -103,6 +103,24 @@ func TestFullStorageHoldsTheSourceBackWithItsState(t *testing.T) {
 	}
 }
 
+func TestFullAccountResumesWhenAnotherStreamMakesRoom(t *testing.T) {
+	t.Parallel()
+	s, b := withFiller(t, smallAccount)
+	_, err := s.JS.Publish(t.Context(), "filler", make([]byte, 180_000))
+	must(t, err)
+	m := monitor("a")
+	st := b.Store(m)
+	defer st.Release()
+	var group errgroup.Group
+	group.Go(func() error {
+		return try(t.Context(), st, func(_ context.Context, c *counter) error { return c.add(500) })
+	})
+	awaitHeld(t, m, "storage is full")
+	must(t, errors.Join(s.JS.DeleteStream(t.Context(), "FILLER"), group.Wait()))
+	once(t, b, "a", func(c *counter) { must(t, c.add(5)) })
+	wantStored(t, b, "a", count(1, 505))
+}
+
 func TestStartOnFullStorageReadsItsRecordsBeforeAPurge(t *testing.T) {
 	t.Parallel()
 	s, b := withFiller(t, smallServer)

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nuid"
@@ -36,8 +37,9 @@ type Appender struct {
 	// stream is the stream as of Begin, or of a later look at its first sequence.
 	stream *stream.Stream
 	// movedAt is the checkpoint's MovedAt.
-	movedAt uint64
-	sizer   batchSizer
+	movedAt  uint64
+	sizer    batchSizer
+	headroom headroom
 	// renameNext gives the next record a new Nats-Msg-Id.
 	renameNext bool
 }
@@ -102,14 +104,22 @@ func (a *Appender) Append(ctx context.Context, records []ingest.Record, sent fun
 		if err != nil {
 			return records, fmt.Errorf("append to stream %s: %w", a.stream.Name(), err)
 		}
-		a.opts.Monitor.Stored(records[:r.stored], start) // outside the turn, so that the next source need not wait for it
-		records = records[r.stored+r.duplicates:]
+		a.opts.Monitor.Stored(r.stored, start) // outside the turn, so that the next source need not wait for it
+		records = records[r.done:]
+		if len(r.again) > 0 {
+			records = slices.Concat(r.again, records)
+		}
 	}
 	return nil, nil
 }
 
-// A result says what one exchange did with the first records. If both counts are zero, they are sent again.
-type result struct{ stored, duplicates int }
+// A result says what one exchange did with the first records.
+type result struct {
+	// done counts the records that it dealt with. It may be zero.
+	done int
+	// stored are those of them that are new in the stream, and again those that must be sent again.
+	stored, again []ingest.Record
+}
 
 // sendNext sends one message or one batch. The caller has the writer's turn.
 func (a *Appender) sendNext(ctx context.Context, records []ingest.Record, sent func()) (result, error) {
@@ -117,59 +127,60 @@ func (a *Appender) sendNext(ctx context.Context, records []ingest.Record, sent f
 	if err := a.fence.check(ctx, w, a.mark); err != nil {
 		return result{}, err
 	}
-	b := a.nextBatch(records)
+	b := a.nextBatch(ctx, records)
 	if err := a.opts.CheckLease(); err != nil {
 		return result{}, err
 	}
 	answer, err := w.wire.send(ctx, a.stream, b, sent)
-	if err != nil {
-		answer, err = a.ackFromStream(ctx, b, err)
-	}
-	if err != nil {
-		return result{}, a.stream.ExplainWrite(ctx, err)
+	if mayBePartial(b, answer, err) {
+		r, readErr := a.onPartial(ctx, b, err)
+		if r.done > 0 || readErr != nil {
+			return r, readErr
+		}
 	}
 	stored := int(max(answer.Sequence, b.after) - b.after)
 	switch {
+	case err != nil:
+		return result{}, a.stream.ExplainWrite(ctx, err)
 	case answer.Error != nil, answer.Duplicate:
 		return a.onRefusal(ctx, b, answer)
-	case stored > len(b.records):
+	case stored > len(b.records), b.atomic && stored < len(b.records):
 		return result{}, fmt.Errorf("sequence %d was acknowledged, with %d records sent after %d", answer.Sequence, len(b.records), b.after)
 	}
-
 	a.sizer.onStored(stored, len(b.records))
 	if stored > 0 {
-		w.last = answer.Sequence
-		a.mark = stream.Mark{Sequence: w.last, ID: b.id(stored - 1), Through: w.last}
-		a.fence.reset(w)
-		a.renameNext = false
+		a.advance(answer.Sequence, b.id(stored-1))
 	}
-	return result{stored: stored}, nil
+	return result{done: stored, stored: b.records[:stored]}, nil
 }
 
-// ackFromStream makes up for the ack that a batch does not get when the broker's
-// storage fills in the middle of it. It looks in the stream for the last record
-// that was stored. If it finds none, it returns sendErr.
-func (a *Appender) ackFromStream(ctx context.Context, b batch, sendErr error) (ack, error) {
-	var sequence uint64
+// advance moves the mark to a record that this appender has stored.
+func (a *Appender) advance(sequence uint64, id string) {
+	a.opts.Writer.last = sequence
+	a.mark = stream.Mark{Sequence: sequence, ID: id, Through: sequence}
+	a.fence.reset(a.opts.Writer)
+	a.renameNext = false
+}
+
+// onPartial finds out from the stream which records of a batch were stored.
+func (a *Appender) onPartial(ctx context.Context, b batch, sendErr error) (result, error) {
 	if cut, ok := errors.AsType[cutShortError](sendErr); ok && cut.before > 0 {
-		sequence = b.after + uint64(cut.before)
-	} else if b.atomic && errors.Is(sendErr, context.DeadlineExceeded) {
-		// A single server then stores a part of an atomic batch, and says nothing.
-		if current, err := a.stream.Reopen(ctx); err == nil {
-			sequence = current.Info().State.LastSeq
+		// A cluster may still be storing the messages before the refused one.
+		if _, err := a.fence.firstAfter(ctx, b.after+uint64(cut.before)-1); err != nil {
+			return result{}, errors.Join(sendErr, err)
 		}
 	}
-	if sequence <= b.after || sequence > b.after+uint64(len(b.records)) {
-		return ack{}, sendErr
+	indexes, err := readBack(ctx, a.stream, b)
+	if err != nil || len(indexes) == 0 {
+		return result{}, err
 	}
-	last, err := a.fence.firstAfter(ctx, sequence-1)
-	if err != nil || last == nil || last.Sequence != sequence || last.ID != b.id(int(sequence-b.after-1)) {
-		return ack{}, sendErr
-	}
-	return ack{Sequence: sequence}, nil
+	a.sizer.onStored(len(indexes), len(b.records))
+	a.advance(b.after+uint64(len(indexes)), b.id(indexes[len(indexes)-1]))
+	stored, again := separate(b.records, indexes)
+	return result{done: len(b.records), stored: stored, again: again}, nil
 }
 
-func (a *Appender) nextBatch(pending []ingest.Record) batch {
+func (a *Appender) nextBatch(ctx context.Context, pending []ingest.Record) batch {
 	config := a.stream.Info().Config
 	atomic := config.AllowAtomicPublish && (!config.AllowBatchPublish || a.opts.Writer.preferAtomic.Load())
 	limit := 1 // plain messages that are in flight together can leave holes
@@ -180,6 +191,9 @@ func (a *Appender) nextBatch(pending []ingest.Record) batch {
 		limit = MaxBatch
 	}
 	records := a.sizer.take(pending, limit)
+	if atomic && len(records) > 1 && config.Replicas <= 1 && !a.headroom.take(ctx, a.stream.Conn()) {
+		records = records[:1]
+	}
 	suffix := ""
 	if a.renameNext {
 		suffix = "#" + nuid.Next()
@@ -188,6 +202,7 @@ func (a *Appender) nextBatch(pending []ingest.Record) batch {
 		records: records,
 		atomic:  atomic && len(records) > 1,
 		after:   a.opts.Writer.last,
+		skew:    a.opts.Writer.skew,
 		subject: a.opts.Subject,
 		id:      func(i int) string { return schema.MsgID(a.source, records[i].ID) + suffix },
 	}
@@ -197,8 +212,7 @@ func (a *Appender) nextBatch(pending []ingest.Record) batch {
 func (a *Appender) onRefusal(ctx context.Context, b batch, answer ack) (result, error) {
 	a.sizer.onRefused()
 	if last, ok := answer.actualLast(); ok {
-		a.opts.Writer.setLast(last) // somebody else has written, and the fence finds out who
-		return result{}, nil
+		return result{}, a.opts.Writer.correctLast(ctx, a.stream, last) // the fence then finds out who has written
 	}
 	switch {
 	case b.atomic:
@@ -224,7 +238,7 @@ func (a *Appender) onDuplicate(ctx context.Context, sequence uint64, id string) 
 		return result{}, ErrLateWrite
 	}
 	a.opts.Monitor.Duplicates(1)
-	return result{duplicates: 1}, nil
+	return result{done: 1}, nil
 }
 
 // wasStored reports whether the record that the broker remembers is in the

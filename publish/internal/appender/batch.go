@@ -16,7 +16,9 @@ type batch struct {
 	// atomic asks the broker to store all records or none.
 	atomic bool
 	// after is the stream sequence that the first record must follow.
-	after   uint64
+	after uint64
+	// skew is the writer's.
+	skew    uint64
 	subject func(*ingest.Record) string
 	// id returns the Nats-Msg-Id of records[i].
 	id func(i int) string

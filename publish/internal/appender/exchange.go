@@ -60,7 +60,7 @@ func (e *exchange) message(i int) *nats.Msg {
 	e.id[0] = b.id(i)
 	if !b.atomic || i == 0 {
 		// Other writers can come between the messages of a fast-ingest batch, so each needs this.
-		e.expectedLast[0] = strconv.FormatUint(b.after+uint64(i), 10)
+		e.expectedLast[0] = strconv.FormatUint(b.after+b.skew+uint64(i), 10)
 	}
 	if b.atomic {
 		e.position[0] = strconv.Itoa(i + 1)

@@ -6,6 +6,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/feedgate/feedgate/publish/internal/conn"
 	"github.com/feedgate/feedgate/publish/internal/stream"
 )
 
@@ -19,6 +20,8 @@ type Writer struct {
 	last uint64
 	// resyncs counts the times that last turned out to be wrong.
 	resyncs uint64
+	// skew is how far the sequence that the broker expects is ahead of last. See correctLast.
+	skew uint64
 	// synced is the answer to the request that sync sent at syncedAt.
 	synced   *stream.Stream
 	syncedAt time.Time
@@ -69,6 +72,25 @@ func (w *Writer) sync(ctx context.Context, s *stream.Stream, asked time.Time) (*
 	w.syncedAt = sent
 	w.setLast(current.Info().State.LastSeq)
 	return current, nil
+}
+
+// correctLast takes the last sequence that the broker named when it refused a
+// message. The caller has the turn.
+//
+// An unreplicated stream on nats-server 2.10 also counts each message that a full
+// account refused. It then expects a higher sequence than its last one, until it restarts.
+func (w *Writer) correctLast(ctx context.Context, s *stream.Stream, expected uint64) error {
+	last := expected
+	if s.Info().Config.Replicas <= 1 && !s.Conn().ServerAtLeast(conn.AtomicSince) {
+		current, err := s.Reopen(ctx)
+		if err != nil {
+			return err
+		}
+		last = min(last, current.Info().State.LastSeq)
+	}
+	w.skew = expected - last
+	w.setLast(last)
+	return nil
 }
 
 // setLast records the last sequence that the broker reported. The caller has the turn.
