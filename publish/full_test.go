@@ -67,12 +67,30 @@ func withFiller(t *testing.T, config string) (*natstest.Server, *Broker) {
 	return s, b
 }
 
+// skipIfRefusalsAreStored skips a test on a server such as 2.10.14, which answers
+// that the account is full and stores the message anyway. It uses the stream FILLER.
+func skipIfRefusalsAreStored(t *testing.T, js jetstream.JetStream) {
+	t.Helper()
+	first, err := js.Publish(t.Context(), "filler", nil)
+	must(t, err)
+	if _, err := js.Publish(t.Context(), "filler", make([]byte, 300_000)); err == nil {
+		t.Fatal("the account is not small")
+	}
+	next, err := js.Publish(t.Context(), "filler", nil)
+	if err != nil || next.Sequence != first.Sequence+1 {
+		t.Skip("this server does not enforce an account's limit")
+	}
+}
+
 func TestFullStorageHoldsTheSourceBackWithItsState(t *testing.T) {
 	t.Parallel()
 	for name, config := range map[string]string{"server": smallServer, "account": smallAccount} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			s, b := withFiller(t, config)
+			if config == smallAccount {
+				skipIfRefusalsAreStored(t, s.JS)
+			}
 			m := monitor("a")
 			st := b.Store(m)
 			defer st.Release()
@@ -106,6 +124,7 @@ func TestFullStorageHoldsTheSourceBackWithItsState(t *testing.T) {
 func TestFullAccountResumesWhenAnotherStreamMakesRoom(t *testing.T) {
 	t.Parallel()
 	s, b := withFiller(t, smallAccount)
+	skipIfRefusalsAreStored(t, s.JS)
 	_, err := s.JS.Publish(t.Context(), "filler", make([]byte, 180_000))
 	must(t, err)
 	m := monitor("a")

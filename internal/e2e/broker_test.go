@@ -111,6 +111,9 @@ func (b *broker) newest(u *upstream) *jetstream.RawStreamMsg {
 	return nil
 }
 
+// maxFetch is within the lowest max_request_batch that a test sets.
+const maxFetch = 200
+
 // records returns all of a source's records, in order.
 func (b *broker) records(u *upstream) (records []*jetstream.RawStreamMsg) {
 	b.t.Helper()
@@ -124,7 +127,7 @@ func (b *broker) records(u *upstream) (records []*jetstream.RawStreamMsg) {
 			if err != nil {
 				return err
 			}
-			batch, err := consumer.Fetch(int(min(end-next+1, 2000)), jetstream.FetchMaxWait(5*time.Second))
+			batch, err := consumer.Fetch(int(min(end-next+1, maxFetch)), jetstream.FetchMaxWait(5*time.Second))
 			if err != nil {
 				return err
 			}

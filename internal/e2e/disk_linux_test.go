@@ -8,7 +8,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
-	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/internal/natstest"
 )
@@ -20,18 +19,6 @@ func exhaust(t *testing.T, pid, resource int) (restore func()) {
 	must(t, unix.Prlimit(pid, resource, nil, &usual))
 	must(t, unix.Prlimit(pid, resource, &unix.Rlimit{Cur: 0, Max: usual.Max}, nil))
 	return func() { must(t, unix.Prlimit(pid, resource, &usual, nil)) }
-}
-
-// wantProblem wants both the source's status and the doctor to say something.
-func wantProblem(g *gateway, s source, says string) {
-	g.t.Helper()
-	eventually(g.t, "the source says "+says, func() bool {
-		got := g.status(s)
-		return got.State != status.Running && strings.Contains(got.Problem, says)
-	})
-	if stdout, _, err := g.tool("doctor"); err == nil || !strings.Contains(string(stdout), says) {
-		g.t.Errorf("doctor ended with %v, and does not say %q:\n%s", err, says, stdout)
-	}
 }
 
 func TestEmbeddedServerIsRevived(t *testing.T) {
@@ -51,11 +38,10 @@ func TestEmbeddedServerIsRevived(t *testing.T) {
 			forum.produce(20)
 			g.process().Await(t, "the embedded NATS server is out of service")
 			if resource == unix.RLIMIT_FSIZE { // without descriptors it accepts no connection
-				g.awaitProbe("/readyz", http.StatusServiceUnavailable)
+				wantProblem(g, feed, "cannot write")
 				if _, metrics := g.get("/metrics"); !strings.Contains(metrics, "\nfeedgate_broker_up 0\n") {
 					t.Error("broker_up is not 0")
 				}
-				wantProblem(g, feed, "cannot write")
 			}
 			restore()
 

@@ -8,7 +8,9 @@ import (
 	"math/rand/v2"
 	"net"
 	"regexp"
+	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/feedgate/feedgate/schema"
 )
@@ -18,6 +20,8 @@ type proxy struct {
 	broker  *broker
 	url     string
 	running sync.WaitGroup
+	// received counts the bytes from the broker.
+	received atomic.Uint64
 
 	mu    sync.Mutex
 	pipes map[*pipe]bool
@@ -106,7 +110,8 @@ func (p *proxy) outbound(c *pipe, chunk []byte) bool {
 	return false
 }
 
-func (*proxy) inbound(c *pipe, chunk []byte) bool {
+func (p *proxy) inbound(c *pipe, chunk []byte) bool {
+	p.received.Add(uint64(len(chunk)))
 	if c.trap != nil && c.trap.delivered {
 		c.trap.answers = append(c.trap.answers, chunk...)
 	}
@@ -155,12 +160,16 @@ func (t *trap) publish() []byte { return []byte("HPUB " + t.kind + ".") }
 
 func (t *trap) disarm() { t.proxy.locked(func() { t.proxy.armed = nil }) }
 
-// lastRecord is a plain publish or the end of a batch, which the stream must answer.
-var lastRecord = regexp.MustCompile(`HPUB (x|discourse)\.\S+ (_INBOX\.\w+\.\w+|\S+\.2\.\$FI) \d+ \d+\r\n[^{]*\{.*\}\r\n`)
+// answeredRecord is a plain publish, the end of a batch, or the start of an atomic batch.
+var answeredRecord = regexp.MustCompile(`HPUB (x|discourse)\.\S+ \S+\.(ack|2\.\$FI) \d+ \d+\r\n[^{]*\{.*\}\r\n`)
+
+func endsAppend(record []byte) bool {
+	return !bytes.Contains(record, []byte("Nats-Batch-Sequence: 1\r\n"))
+}
 
 // sprung reports whether the trap holds a whole append.
 func (t *trap) sprung() (whole bool) {
-	t.proxy.locked(func() { whole = lastRecord.Match(t.held) })
+	t.proxy.locked(func() { whole = slices.ContainsFunc(answeredRecord.FindAll(t.held, -1), endsAppend) })
 	return whole
 }
 

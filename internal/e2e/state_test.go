@@ -55,6 +55,17 @@ func TestUnreadableCheckpointStopsThatSourceAlone(t *testing.T) {
 		}
 	}
 	verify(b, sound...)
+
+	// The reason outlasts an outage that takes the leases.
+	b.nodes[0].Kill()
+	eventually(t, "the leases are lost", func() bool { return g.metric("source_owner", spoiled[0]) == 0 })
+	must(t, b.nodes[0].Start())
+	verify(b, sound...)
+	for i, s := range spoiled {
+		if got := g.status(s); got.State != status.Stopped || !strings.Contains(got.Problem, cases[i/2].says) {
+			t.Errorf("after the outage, %s is %s with %q", s.entry().name, got.State, got.Problem)
+		}
+	}
 	g.stop()
 
 	// Nothing was reset, so mending the checkpoints brings all that was missed.
@@ -112,4 +123,24 @@ func TestDeletedStreamGivesOneGap(t *testing.T) {
 	records := b.records(&f.upstream)
 	wantGap(t, records[0], schema.GapStreamLost)
 	f.checkRecords(t, slices.Delete(records, 0, 1), func(i int) bool { return i >= deleted })
+}
+
+func TestCursorResetLeavesNoParts(t *testing.T) {
+	t.Parallel()
+	b, forum := newBroker(t), newForum(t, "forum", discoursetest.Options{})
+	g := startGateway(t, b.config(forum))
+	forum.begin(b)
+	g.stop()
+	keys := func() []string {
+		keys, err := b.cursors().Keys(t.Context())
+		must(t, err)
+		return keys
+	}
+	if len(keys()) < 2 {
+		t.Fatal("the forum saved no parts")
+	}
+	g.mustTool("cursor", "reset", "forum")
+	if left := keys(); !slices.Equal(left, []string{"forum"}) {
+		t.Errorf("the bucket has %q", left)
+	}
 }

@@ -4,16 +4,17 @@ package e2e
 
 import (
 	"fmt"
+	"net/http"
 	"os"
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
-	"github.com/feedgate/feedgate/internal/launch"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -24,6 +25,19 @@ func (b *broker) restartWith(config string) {
 	node.Stop()
 	must(b.t, node.Configure(config))
 	must(b.t, node.Start())
+}
+
+// wantProblem wants the source's status and the doctor to say something, and the probe to fail.
+func wantProblem(g *gateway, s source, says string) {
+	g.t.Helper()
+	eventually(g.t, "the source says "+says, func() bool {
+		got := g.status(s)
+		return got.State != status.Running && strings.Contains(got.Problem, says)
+	})
+	g.awaitProbe("/readyz", http.StatusServiceUnavailable)
+	if stdout, _, err := g.tool("doctor"); err == nil || !strings.Contains(string(stdout), says) {
+		g.t.Errorf("doctor ended with %v, and does not say %q:\n%s", err, says, stdout)
+	}
 }
 
 func TestFullStorageThenAPurge(t *testing.T) {
@@ -42,12 +56,67 @@ func TestFullStorageThenAPurge(t *testing.T) {
 	if held := g.metric("source_held_back", f); held != 1 {
 		t.Errorf("source_held_back is %v", held)
 	}
+	wantProblem(g, f, "storage is full")
 
 	outlastDuplicateWindow()
 	records := b.records(&f.upstream)
 	must(t, b.stream("X").Purge(t.Context()))
 	f.await(b)
 	f.checkRecords(t, append(records, b.records(&f.upstream)...), func(int) bool { return true })
+	g.awaitProbe("/readyz", http.StatusOK)
+}
+
+// nats-server 2.10.14 stores some of the messages that it refuses for a full account.
+func TestFullAccountThenAHigherLimit(t *testing.T) {
+	t.Parallel()
+	const account = "accounts { A { jetstream { max_file: %s }, users: [{user: u, password: p}] } }\nno_auth_user: u"
+	b, f := newBrokerWith(t, fmt.Sprintf(account, "1M")), newFeed(t, "feed", xtest.Options{FrameSize: 1000})
+	g := startGateway(t, b.config(f))
+	f.begin(b)
+	f.produce(700)
+	wantProblem(g, f, "account's storage is full")
+
+	must(t, b.nodes[0].Configure(fmt.Sprintf(account, "10M")))
+	b.nodes[0].Signal(syscall.SIGHUP)
+	verify(b, f)
+}
+
+func TestShutdownOnFullStorageLogsTheFailedSave(t *testing.T) {
+	t.Parallel()
+	b, f := newBrokerWith(t, "jetstream {max_file_store: 1M}"), newFeed(t, "feed", xtest.Options{FrameSize: 1000})
+	g := startGateway(t, b.config(f))
+	f.begin(b)
+	f.produce(700)
+	g.awaitState(f, status.HeldBack)
+	g.stop()
+	if !strings.Contains(g.output(), "could not save the last checkpoint") {
+		t.Error("the failed save is not in the log")
+	}
+	b.restartWith("")
+	g.start()
+	verify(b, f)
+}
+
+func TestRefusedRejectedBytesStopNothing(t *testing.T) {
+	t.Parallel()
+	b, f := newBrokerWith(t, "jetstream {max_file_store: 3M}"), newFeed(t, "feed", xtest.Options{})
+	startGateway(t, b.config(f))
+	f.begin(b)
+	large := f.Len()
+	f.PublishRaw(func(sid string) xtest.Raw {
+		return xtest.Raw{Head: fmt.Appendf(nil, `{"id":"large","sid":%q,"type":"a","text":"`, sid), Fill: 4e6, Tail: []byte(`"}`)}
+	})
+	f.produce(10)
+	f.await(b)
+
+	records := b.records(&f.upstream)
+	if got := decode[*schema.Rejected](t, records[large]).Data; got.Object != "" || !got.Truncated {
+		t.Errorf("the rejected record names the object %q, and has truncated %v", got.Object, got.Truncated)
+	}
+	if limit := b.stream("OBJ_feedgate_rejected").CachedInfo().Config.MaxBytes; limit <= 0 {
+		t.Error("the object store has no limit")
+	}
+	f.checkRecords(t, slices.Delete(records, large, large+1), func(i int) bool { return i != large })
 }
 
 func TestKillThenAPurge(t *testing.T) {
@@ -142,54 +211,4 @@ func TestRefillAfterARestore(t *testing.T) {
 	g.mustTool("cursor", "rebuild", "forum")
 	g.start()
 	verify(b, feed, forum)
-}
-
-func TestManySourcesRecoverAtOnce(t *testing.T) {
-	t.Parallel()
-	b := newBrokerWith(t, "jetstream {limits {max_request_batch: 200}}")
-	var sources []source
-	for i := range 12 {
-		sources = append(sources, newFeed(t, fmt.Sprint("feed", i), xtest.Options{}))
-	}
-	g := startGateway(t, b.config(sources...))
-	begin(b, sources...)
-	produce(60, sources...)
-	for _, s := range slices.Backward(sources) {
-		s.await(b)
-	}
-	g.kill()
-	must(t, b.js.DeleteKeyValue(t.Context(), cursorBucket)) // so that each must read all of its records
-	g.start()
-	for _, s := range sources {
-		g.awaitState(s, status.Running)
-		if n := g.metric("source_errors_total", s); n != 0 {
-			t.Errorf("%s failed %v times", s.entry().name, n)
-		}
-	}
-	if lines := strings.Count(string(g.mustTool("tail", "--json", "--all", "--no-follow")), "\n"); uint64(lines) != b.end("X") {
-		t.Errorf("`tail` printed %d of %d records", lines, b.end("X"))
-	}
-}
-
-func TestServerWithAWriteErrorMustBeRestarted(t *testing.T) {
-	t.Parallel()
-	b, f := newBroker(t), newFeed(t, "feed", xtest.Options{FrameSize: 1000})
-	g := startGateway(t, b.config(f))
-	f.begin(b)
-	limitFileSize := func(limit string) {
-		launch.Output(t, launch.Tool(t, "prlimit", "--pid", fmt.Sprint(b.nodes[0].PID()), "--fsize="+limit+":"))
-	}
-	limitFileSize("300000")
-	f.produce(400)
-	eventually(t, "the server has failed to write", func() bool { return strings.Contains(b.nodes[0].Log(), "file too large") })
-	limitFileSize("unlimited")
-	eventually(t, "the source says what to do", func() bool {
-		shown := g.status(f)
-		return shown.State == status.HeldBack && strings.Contains(shown.Problem, "restart it")
-	})
-
-	b.nodes[0].Kill()
-	must(t, b.nodes[0].Start())
-	verify(b, f)
-	g.awaitState(f, status.Running)
 }

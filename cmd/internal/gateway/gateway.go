@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"os"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -158,9 +159,11 @@ func (g *Gateway) Close() {
 	}
 }
 
+// ready reports whether the broker is connected, and takes this process's writes.
 func (g *Gateway) ready() bool {
 	broker := g.broker.Load()
-	return broker != nil && broker.Ready()
+	heldBack := func(s status.Status) bool { return s.State == status.HeldBack }
+	return broker != nil && broker.Ready() && !slices.ContainsFunc(g.Sources(), heldBack)
 }
 
 func (g *Gateway) send(ctx context.Context, source string, command ingest.Command) error {

@@ -91,7 +91,7 @@ func (e endpoints) handler() http.Handler {
 
 func (e endpoints) serveReadiness(w http.ResponseWriter, _ *http.Request) {
 	if !e.ready() {
-		http.Error(w, "the broker is not ready", http.StatusServiceUnavailable)
+		http.Error(w, "the broker is not connected, or takes no writes: see /status", http.StatusServiceUnavailable)
 		return
 	}
 	fmt.Fprintln(w, "ok")

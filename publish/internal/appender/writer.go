@@ -70,6 +70,7 @@ func (w *Writer) sync(ctx context.Context, s *stream.Stream, asked time.Time) (*
 	}
 	w.synced = current
 	w.syncedAt = sent
+	w.skew = 0 // the server may have restarted
 	w.setLast(current.Info().State.LastSeq)
 	return current, nil
 }
@@ -77,7 +78,7 @@ func (w *Writer) sync(ctx context.Context, s *stream.Stream, asked time.Time) (*
 // correctLast takes the last sequence that the broker named when it refused a
 // message. The caller has the turn.
 //
-// An unreplicated stream on nats-server 2.10 also counts each message that a full
+// Before nats-server 2.12, an unreplicated stream can also count each message that a full
 // account refused. It then expects a higher sequence than its last one, until it restarts.
 func (w *Writer) correctLast(ctx context.Context, s *stream.Stream, expected uint64) error {
 	last := expected
