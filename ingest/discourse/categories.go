@@ -64,7 +64,7 @@ func (c Categories) validate() error {
 func (c Config) categoryRule() category.Rule {
 	return category.Rule{
 		Include: c.Categories.Include, Exclude: c.Categories.Exclude,
-		Restricted: category.Restricted(c.Categories.Restricted), Keyed: c.credentials().HasKey(), SpareKey: c.UserAPIKey != "",
+		Restricted: category.Restricted(c.Categories.Restricted), HasKey: c.credentials().HasKey(), SpareKey: c.UserAPIKey != "",
 	}
 }
 

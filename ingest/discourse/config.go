@@ -12,6 +12,8 @@ import (
 	"time"
 	"unicode"
 
+	"golang.org/x/time/rate"
+
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
 	"github.com/feedgate/feedgate/schema"
@@ -54,8 +56,19 @@ var Kind = ingest.Kind{
 	NewConfig: func(b ingest.Basics) ingest.Config {
 		return &Config{Name: b.Name, URL: b.URL, UserAgent: b.UserAgent}
 	},
-	NewSource: func(c ingest.Config, m *ingest.Monitor) (ingest.Source, error) { return New(*c.(*Config), m) },
+	NewSource: func(c ingest.Config, m *ingest.Monitor) (ingest.Source, error) {
+		s, err := New(*c.(*Config), m)
+		if err != nil {
+			return nil, err
+		}
+		s.starts = starts
+		return s, nil
+	},
 }
+
+// starts lets 100 forums a second begin. A thousand that all read their first page
+// at once would take twice the memory that they need afterwards.
+var starts = rate.NewLimiter(100, 20)
 
 // SourceName implements [ingest.Config].
 func (c Config) SourceName() string { return c.Name }

@@ -81,10 +81,10 @@ func (s *Source) diagnoseCategories(ctx context.Context) ingest.Finding {
 	f := ingest.Finding{Check: "categories", Level: ingest.OK, Detail: "no restricted category would be published"}
 	rule := s.config.categoryRule()
 	named := slices.Concat(rule.Include, rule.Restricted.IDs)
-	if !rule.Keyed && len(named)+len(rule.Exclude) == 0 {
+	if !rule.HasKey && len(named)+len(rule.Exclude) == 0 {
 		return f
 	}
-	listing, err := category.NewLister(categoryGetter{s.client}, rule.Keyed).List(ctx, nil)
+	listing, err := category.NewLister(categoryGetter{s.client}, rule.HasKey).List(ctx, nil)
 	if err != nil {
 		return diagnoseUnlisted(rule, err)
 	}
@@ -94,7 +94,7 @@ func (s *Source) diagnoseCategories(ctx context.Context) ingest.Finding {
 	}
 	unseen := slices.DeleteFunc(named, func(id int64) bool { return listing.Categories[id].ID == id })
 	const checkReaders = "unless every subscriber may read them, take them out of categories.restricted and categories.include"
-	switch unlistable := rule.Keyed && listing.Keyless; {
+	switch unlistable := rule.HasKey && listing.Keyless; {
 	case len(published) > 0:
 		return categoryWarning("restricted categories would be published: "+strings.Join(published, ", "), checkReaders)
 	case unlistable && rule.Restricted.All:
@@ -116,7 +116,7 @@ func categoryWarning(detail, hint string) ingest.Finding {
 func diagnoseUnlisted(rule category.Rule, err error) ingest.Finding {
 	const hint = "give the key the read-only scope, or ask the forum's staff why its categories cannot be read"
 	switch {
-	case !rule.Keyed:
+	case !rule.HasKey:
 		return categoryWarning(fmt.Sprintf("an id in the config will not cover its subcategories: %v", err), "list the subcategories' ids too")
 	case rule.Restricted.All && len(rule.Include)+len(rule.Exclude) == 0:
 		return categoryWarning(fmt.Sprintf("all restricted categories that the key reads would be published: %v", err), hint)

@@ -31,6 +31,8 @@ import (
 	"net/http"
 	"time"
 
+	"golang.org/x/time/rate"
+
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/bus"
@@ -40,6 +42,7 @@ import (
 	"github.com/feedgate/feedgate/ingest/discourse/internal/reader"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/reread"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/task"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -54,6 +57,8 @@ type Source struct {
 	transport *http.Transport
 	client    *api.Client
 	budget    *api.Budget
+	// starts, if set, is shared by the forums of one process.
+	starts *rate.Limiter
 }
 
 // New returns the source that c describes. It makes no request.
@@ -88,6 +93,9 @@ func (s *Source) Run(ctx context.Context, log ingest.Log) error {
 	o, err := s.recoverOwner(log, messageBus)
 	if err != nil {
 		return err
+	}
+	if s.starts != nil && retry.Sleep(ctx, s.starts.Reserve().Delay()) != nil {
+		return nil
 	}
 	tasks := task.NewGroup(ctx)
 	flagAge := min(maxFlagAge, s.config.sweepInterval())

@@ -29,15 +29,15 @@ func TestVerdicts(t *testing.T) {
 		{Rule{}, "aaaaaaa"},
 		{Rule{Exclude: []int64{1}}, "dddaaaa"},
 		{Rule{Include: []int64{2}}, "daadddd"},
-		{Rule{Keyed: true}, "aaddadu"},
-		{Rule{Keyed: true, Restricted: all}, "aaaaaaa"},
-		{Rule{Keyed: true, Restricted: Restricted{IDs: []int64{3, 6, 7}}}, "aaadaaa"},
-		{Rule{Keyed: true, Restricted: Restricted{IDs: []int64{2}}}, "aaddadu"},
-		{Rule{Keyed: true, Include: []int64{1}}, "aaddddu"},
-		{Rule{Keyed: true, Include: []int64{4, 7}}, "dddaada"},
-		{Rule{Keyed: true, Include: []int64{1}, Restricted: all}, "aaadduu"},
-		{Rule{Keyed: true, Exclude: []int64{2}, Restricted: all}, "addaauu"},
-		{Rule{Keyed: true, Exclude: []int64{1}, Include: []int64{3, 6, 7}}, "dddddau"},
+		{Rule{HasKey: true}, "aaddadu"},
+		{Rule{HasKey: true, Restricted: all}, "aaaaaaa"},
+		{Rule{HasKey: true, Restricted: Restricted{IDs: []int64{3, 6, 7}}}, "aaadaaa"},
+		{Rule{HasKey: true, Restricted: Restricted{IDs: []int64{2}}}, "aaddadu"},
+		{Rule{HasKey: true, Include: []int64{1}}, "aaddddu"},
+		{Rule{HasKey: true, Include: []int64{4, 7}}, "dddaada"},
+		{Rule{HasKey: true, Include: []int64{1}, Restricted: all}, "aaadduu"},
+		{Rule{HasKey: true, Exclude: []int64{2}, Restricted: all}, "addaauu"},
+		{Rule{HasKey: true, Exclude: []int64{1}, Include: []int64{3, 6, 7}}, "dddddau"},
 	} {
 		var letters []byte
 		for id := range int64(7) {
@@ -50,7 +50,7 @@ func TestVerdicts(t *testing.T) {
 }
 
 func TestParentsInACircleEnd(t *testing.T) {
-	flags := NewFlags(Rule{Keyed: true, Exclude: []int64{2}}, map[int64]Category{1: {ID: 1, Parent: 2}, 2: {ID: 2, Parent: 1}})
+	flags := NewFlags(Rule{HasKey: true, Exclude: []int64{2}}, map[int64]Category{1: {ID: 1, Parent: 2}, 2: {ID: 2, Parent: 1}})
 	if got := flags.Verdict(1); got != Denied {
 		t.Errorf("the verdict is %s", got)
 	}
@@ -108,8 +108,8 @@ func TestEachScopeLearnsTheFlags(t *testing.T) {
 				before := f.Requests().Categories
 				listing, err := lister.List(t.Context(), []int64{229, 230})
 				requests = f.Requests().Categories - before
-				open := NewFlags(Rule{Keyed: true}, listing.Categories)
-				narrow := NewFlags(Rule{Keyed: true, Exclude: []int64{130}}, listing.Categories)
+				open := NewFlags(Rule{HasKey: true}, listing.Categories)
+				narrow := NewFlags(Rule{HasKey: true, Exclude: []int64{130}}, listing.Categories)
 				if got := fmt.Sprint(open.Verdict(229), open.Verdict(230), narrow.Verdict(229), err); got != "allowed denied denied <nil>" {
 					t.Fatal(got)
 				}
@@ -139,7 +139,7 @@ func withDirectory(t *testing.T, opts sim.Options, rule Rule, scenario func(f fo
 
 func TestFlagsAreNeverOld(t *testing.T) {
 	for _, opts := range []sim.Options{{}, {LazyCategories: true}, {ListOnly: true}} {
-		withDirectory(t, opts, Rule{Keyed: true}, func(f forum, d *Directory, check func(int64, Verdict) error) {
+		withDirectory(t, opts, Rule{HasKey: true}, func(f forum, d *Directory, check func(int64, Verdict) error) {
 			_ = check(1, Allowed)
 			before := f.Requests()
 			time.Sleep(time.Minute)
@@ -162,7 +162,7 @@ func TestFlagsAreNeverOld(t *testing.T) {
 }
 
 func TestPostsAreHeldBackWhileFlagsCannotBeLearned(t *testing.T) {
-	withDirectory(t, sim.Options{}, Rule{Keyed: true}, func(f forum, _ *Directory, check func(int64, Verdict) error) {
+	withDirectory(t, sim.Options{}, Rule{HasKey: true}, func(f forum, _ *Directory, check func(int64, Verdict) error) {
 		_ = check(1, Allowed)
 		_ = check(77, Unknown)
 		f.Inject(sim.CategoriesDown, sim.Always)

@@ -58,7 +58,7 @@ func NewDirectory(getter Getter, rule Rule, maxAge time.Duration, tasks *task.Gr
 	if !rule.strict() {
 		maxAge = nameAge
 	}
-	lister := NewLister(getter, rule.Keyed)
+	lister := NewLister(getter, rule.HasKey)
 	lister.keylessFirst = rule.SpareKey && rule.publicOnly()
 	d := &Directory{
 		rule: rule, maxAge: maxAge, lister: lister, backoff: retry.Backoff{Min: time.Second, Max: max(maxAge, time.Second)},
@@ -87,7 +87,7 @@ func (d *Directory) Expire() {
 // takes most keys for none. It then withholds both the news that a category turned
 // restricted and that of the posts in it.
 func (d *Directory) Distrust() {
-	if d.rule.Keyed && !d.rule.Restricted.All {
+	if d.rule.HasKey && !d.rule.Restricted.All {
 		d.Expire()
 	}
 }

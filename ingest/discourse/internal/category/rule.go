@@ -15,8 +15,8 @@ type Rule struct {
 	Include, Exclude []int64
 	// Restricted names the restricted categories that may be published. So does Include.
 	Restricted Restricted
-	// Keyed is set if the source has a key. Without one it is served nothing restricted.
-	Keyed bool
+	// HasKey is set if the source has a key. Without one it is served nothing restricted.
+	HasKey bool
 	// SpareKey is set if the key has a small quota, so that it is better to ask without it.
 	SpareKey bool
 }
@@ -31,7 +31,7 @@ type Restricted struct {
 func (r Rule) filters() bool { return len(r.Include)+len(r.Exclude) > 0 }
 
 // strict reports whether a post must wait for fresh knowledge of its category.
-func (r Rule) strict() bool { return r.Keyed && (!r.Restricted.All || r.filters()) }
+func (r Rule) strict() bool { return r.HasKey && (!r.Restricted.All || r.filters()) }
 
 // publicOnly reports whether no restricted category can be allowed. The public
 // list of categories then says all that matters.
@@ -89,7 +89,7 @@ func (f Flags) Verdict(id int64) Verdict {
 	r := f.rule
 	c, known := f.known[id]
 	line, whole := lineage(f.known, id)
-	needsFlag := r.Keyed && !r.Restricted.All && !r.names(id)
+	needsFlag := r.HasKey && !r.Restricted.All && !r.names(id)
 	included := len(r.Include) == 0 || overlap(line, r.Include)
 	// An unknown parent could be excluded, or be the one that is included. Where
 	// it can never be learned, the config's own word for this very id stands.
@@ -97,7 +97,7 @@ func (f Flags) Verdict(id int64) Verdict {
 	switch {
 	case overlap(line, r.Exclude), needsFlag && c.Restricted:
 		return Denied
-	case r.Keyed && needsParent && !whole:
+	case r.HasKey && needsParent && !whole:
 		return Unknown
 	case !included:
 		return Denied

@@ -160,8 +160,8 @@ func (s *Scan) findHistoryEnd(ctx context.Context, newest api.Page) error {
 		return err
 	}
 	cursors, err := owner.Cursors(ctx)
-	history := cursors.OpenHistory
-	if err != nil || !history.IsOpen() || newest.Highest == 0 {
+	history := cursors.HistorySearch
+	if err != nil || !history.Active() || newest.Highest == 0 {
 		return err
 	}
 	end, err := s.reader.Pager.FindHistoryEnd(ctx, newest, history.SearchedThrough, history.Includes)

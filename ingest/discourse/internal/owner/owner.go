@@ -62,7 +62,7 @@ func Recover(opts Options) (*Owner, error) {
 	}
 	encoder := record.Encoder{
 		Origin: opts.Monitor.Origin, Forum: opts.Forum, Limits: limits,
-		HasKey: opts.Rule.Keyed, Filtered: len(opts.Rule.Include)+len(opts.Rule.Exclude) > 0,
+		HasKey: opts.Rule.HasKey, Filtered: len(opts.Rule.Include)+len(opts.Rule.Exclude) > 0,
 	}
 	return &Owner{opts: opts, jobs: make(chan job), started: make(chan struct{}), tracker: t, encoder: encoder}, nil
 }

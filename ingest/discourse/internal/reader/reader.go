@@ -202,7 +202,7 @@ func (r *Reader) SearchAhead(ctx context.Context, maxEmpty int) (news int, err e
 		if err != nil {
 			return news, err
 		}
-		found, err := r.Pager.SearchAbove(ctx, max(from, cursors.Position), maxEmpty, cursors.OpenHistory.Includes)
+		found, err := r.Pager.SearchAbove(ctx, max(from, cursors.Position), maxEmpty, cursors.HistorySearch.Includes)
 		if err != nil {
 			return news, err
 		}

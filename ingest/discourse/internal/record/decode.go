@@ -71,5 +71,5 @@ func (r *stored) change() (tracker.Change, bool) {
 	// The original of a post that was looked up by id lacks these two.
 	post.Topic.Title = r.Data.Topic.Title
 	post.Category, _ = api.ParseID(r.Data.CategoryID)
-	return tracker.Change{Kind: tracker.Kind(kind), Post: &post, Number: uint32(number), Backfill: r.Data.Backfill}, ok && err == nil
+	return tracker.Change{Kind: tracker.Kind(kind), Post: &post, Number: uint32(number), Historical: r.Data.Backfill}, ok && err == nil
 }

@@ -85,7 +85,7 @@ func (e Encoder) post(c tracker.Change, flags category.Flags, now time.Time) sch
 		Envelope: schema.Envelope{Source: e.Origin.String(), ID: recordID(c), Subject: id, Time: now},
 		Data: schema.PostData{
 			Common:   schema.Common{Op: schema.OpUpdate, Position: id, PostID: id, ReceivedAt: now},
-			Backfill: c.Backfill,
+			Backfill: c.Historical,
 		},
 	}
 	d := &r.Data

@@ -59,7 +59,7 @@ func (f Refresh) newPosts(ctx context.Context, ids []int64) (older []int64, err 
 	cursors, err := f.reader.Owner.Cursors(ctx)
 	first, _ := slices.BinarySearch(ids, cursors.Position+1)
 	older = ids[:first]
-	if err != nil || first == len(ids) || cursors.OpenHistory.IsOpen() { // only the live scan can close history
+	if err != nil || first == len(ids) || cursors.HistorySearch.Active() { // only the live scan can end that search
 		return older, err
 	}
 	newest, err := f.reader.NewestPage(ctx)
@@ -153,7 +153,10 @@ func (f Refresh) ByID(ctx context.Context, ids, visibleIDs []int64) (absent []in
 // remove announces that ascending ids are gone. highestSeen is a visible post near them, or zero.
 func (f Refresh) remove(ctx context.Context, ids []int64, fetch uint64, highestSeen int64) error {
 	r := f.reader
-	ids, err := owner.Ask(ctx, r.Owner, func(t *tracker.Tracker) []int64 { return t.Published(ids) })
+	ids, err := owner.Ask(ctx, r.Owner, func(t *tracker.Tracker) []int64 {
+		t.StillRemoved(ids, fetch)
+		return t.Published(ids)
+	})
 	if err != nil || len(ids) == 0 {
 		return err
 	}
@@ -189,7 +192,7 @@ func (f Refresh) withoutSuspectIDs(ctx context.Context, ids []int64, highestSeen
 // hiddenCategories returns the categories of these posts that are themselves gone.
 func (f Refresh) hiddenCategories(ctx context.Context, ids []int64) ([]int64, error) {
 	r := f.reader
-	categories, err := owner.Ask(ctx, r.Owner, func(t *tracker.Tracker) []int64 { return t.OpenCategories(ids) })
+	categories, err := owner.Ask(ctx, r.Owner, func(t *tracker.Tracker) []int64 { return t.PublishedCategories(ids) })
 	if err != nil || len(categories) == 0 {
 		return nil, err
 	}

@@ -7,55 +7,55 @@ import (
 	"github.com/feedgate/feedgate/ingest/discourse/internal/category"
 )
 
-// openCategories remembers since when each category's posts are published. An
+// publishedCategories remembers since when each category's posts are published. An
 // older post that turns up in one is history to subscribers, and no news.
-type openCategories struct {
-	// since maps a category to the position at which it was first found open.
+type publishedCategories struct {
+	// since maps a category to the position at which it was first found allowed.
 	since   map[int64]int64
 	unsaved bool
 }
 
 // update takes in flags, for the categories that they list and for those of posts.
-func (o *openCategories) update(flags category.Flags, posts []api.Post, position int64) {
-	for id := range o.since {
+func (c *publishedCategories) update(flags category.Flags, posts []api.Post, position int64) {
+	for id := range c.since {
 		if flags.Verdict(id) == category.Denied {
-			o.close(id)
+			c.drop(id)
 		}
 	}
 	allowed, _ := flags.Allowed()
 	for _, id := range allowed {
-		o.open(id, position)
+		c.add(id, position)
 	}
 	for i := range posts {
-		// An unknown verdict counts as open, so that a new post is still news after it was held back.
-		if id := posts[i].Category; id != 0 && !o.isOpen(id) && flags.Verdict(id) != category.Denied {
-			o.open(id, position)
+		// An unknown verdict counts as allowed, so that a new post is still news after it was held back.
+		if id := posts[i].Category; id != 0 && !c.has(id) && flags.Verdict(id) != category.Denied {
+			c.add(id, position)
 		}
 	}
 }
 
-func (o *openCategories) isOpen(id int64) bool {
-	_, open := o.since[id]
-	return open
+func (c *publishedCategories) has(id int64) bool {
+	_, found := c.since[id]
+	return found
 }
 
-func (o *openCategories) open(id, position int64) {
-	if !o.isOpen(id) {
-		o.since[id] = position
-		o.unsaved = true
+func (c *publishedCategories) add(id, position int64) {
+	if !c.has(id) {
+		c.since[id] = position
+		c.unsaved = true
 	}
 }
 
-func (o *openCategories) close(id int64) {
-	if o.isOpen(id) {
-		delete(o.since, id)
-		o.unsaved = true
+func (c *publishedCategories) drop(id int64) {
+	if c.has(id) {
+		delete(c.since, id)
+		c.unsaved = true
 	}
 }
 
-// predates reports whether p was there before its category was open.
-func (o *openCategories) predates(p *api.Post) bool { return p.ID <= o.since[p.Category] }
+// predates reports whether p was there before its category was allowed.
+func (c *publishedCategories) predates(p *api.Post) bool { return p.ID <= c.since[p.Category] }
 
-func (o *openCategories) marshal() ([]byte, error) { return json.Marshal(o.since) }
+func (c *publishedCategories) marshal() ([]byte, error) { return json.Marshal(c.since) }
 
-func (o *openCategories) unmarshal(part []byte) error { return json.Unmarshal(part, &o.since) }
+func (c *publishedCategories) unmarshal(part []byte) error { return json.Unmarshal(part, &c.since) }

@@ -43,8 +43,8 @@ type Change struct {
 	Through int64
 	// Number counts the post's changes after its creation, this one included.
 	Number uint32
-	// Backfill marks a post from the forum's history.
-	Backfill bool
+	// Historical marks a post that is no news, whichever loop found it. Its record has backfill: true.
+	Historical bool
 	// Live marks a post above the position, whose delay is worth measuring.
 	Live bool
 }

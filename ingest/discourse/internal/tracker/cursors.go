@@ -16,8 +16,8 @@ type Cursors struct {
 	// Floor is the id at or below which no new post is reported.
 	Floor    int64    `json:"floor,string"`
 	Backfill Backfill `json:"backfill,omitzero"`
-	// OpenHistory is set while it is unknown where history ends.
-	OpenHistory OpenHistory `json:"doubt,omitzero"`
+	// HistorySearch is set while it is unknown where history ends.
+	HistorySearch HistorySearch `json:"doubt,omitzero"`
 	// SweepFrom is the id after which the next sweep takes up the older posts.
 	SweepFrom int64 `json:"slice,string,omitzero"`
 	// SweptAt is when the last sweep began.
@@ -41,22 +41,22 @@ func (b Backfill) Unfinished() bool { return b.Done < b.To }
 
 func (b Backfill) pending(id int64) bool { return id > b.Done && id <= b.To }
 
-// OpenHistory describes a source whose first newest page was empty, and that has
+// HistorySearch describes a source whose first newest page was empty, and that has
 // seen no new post since. The forum may have older posts above the position, and
 // those must not be published as new.
-type OpenHistory struct {
+type HistorySearch struct {
 	// Until is the first start, by the forum's clock.
 	Until time.Time `json:"since"`
 	// SearchedThrough is the id up to which there is no more history.
 	SearchedThrough int64 `json:"above,string"`
 }
 
-// IsOpen reports whether the end of history is still unknown.
-func (h OpenHistory) IsOpen() bool { return !h.Until.IsZero() }
+// Active reports whether the end of history is still unknown.
+func (h HistorySearch) Active() bool { return !h.Until.IsZero() }
 
 // Includes reports whether p is history that had not been found yet.
-func (h OpenHistory) Includes(p *api.Post) bool {
-	return h.IsOpen() && p.ID > h.SearchedThrough && p.CreatedAt.Before(h.Until)
+func (h HistorySearch) Includes(p *api.Post) bool {
+	return h.Active() && p.ID > h.SearchedThrough && p.CreatedAt.Before(h.Until)
 }
 
 // A Range is the ids in (After, Through].
@@ -94,13 +94,13 @@ func (c *Cursors) planBackfill(after int64) {
 	}
 }
 
-// extendHistory makes open history reach up to id.
+// extendHistory makes history reach up to id, while its end is still searched for.
 func (c *Cursors) extendHistory(id int64) {
-	if !c.OpenHistory.IsOpen() || id <= c.Position {
+	if !c.HistorySearch.Active() || id <= c.Position {
 		return
 	}
 	c.Position = id
-	c.OpenHistory.SearchedThrough = max(c.OpenHistory.SearchedThrough, id)
+	c.HistorySearch.SearchedThrough = max(c.HistorySearch.SearchedThrough, id)
 	if c.Backfill.To > 0 {
 		c.Backfill.To = id
 		return
@@ -133,7 +133,7 @@ func (c *Cursors) advance(id int64, byBackfill bool) {
 		return
 	}
 	c.Position = id
-	c.OpenHistory = OpenHistory{}
+	c.HistorySearch = HistorySearch{}
 }
 
 // seek moves the position. Posts that it passes over are never reported. Those
@@ -144,5 +144,5 @@ func (c *Cursors) seek(position int64) {
 	}
 	c.Position = position
 	c.SweptThrough = position
-	c.OpenHistory = OpenHistory{}
+	c.HistorySearch = HistorySearch{}
 }

@@ -15,8 +15,8 @@ import (
 const (
 	// maxRecent is how many of the newest posts are remembered.
 	maxRecent = 1000
-	// maxReusedIDs is how many of their ids may come back as other posts before the source stops.
-	maxReusedIDs = 3
+	// reusedIDsToStop stops the source once so many of their ids have come back as other posts.
+	reusedIDsToStop = 3
 )
 
 // A ReplacedError says that the forum's ids now mean other posts than before.
@@ -94,8 +94,8 @@ func (d *identity) check(posts []api.Post) error {
 	}
 	// A backup lacks only the last ids, so none below an unchanged post was reused.
 	maps.DeleteFunc(d.reused, func(id int64, _ bool) bool { return id <= highestSame })
-	if len(d.reused) >= maxReusedIDs {
-		return &ReplacedError{slices.Sorted(maps.Keys(d.reused))[:maxReusedIDs]}
+	if len(d.reused) >= reusedIDsToStop {
+		return &ReplacedError{slices.Sorted(maps.Keys(d.reused))[:reusedIDsToStop]}
 	}
 	return nil
 }
@@ -113,8 +113,8 @@ func (d *identity) checkNewest(newest api.Page) (recentGone bool, err error) {
 			younger = append(younger, p.ID)
 		}
 	}
-	if len(younger) >= maxReusedIDs {
-		return false, &ReplacedError{younger[:maxReusedIDs]}
+	if len(younger) >= reusedIDsToStop {
+		return false, &ReplacedError{younger[:reusedIDsToStop]}
 	}
 	return newest.Highest > 0 && len(d.recent) >= maxVanished, nil
 }
@@ -165,4 +165,30 @@ func (d *identity) unmarshal(part []byte) error {
 		d.recent = append(d.recent, p)
 	}
 	return nil
+}
+
+// A Mismatch is a way in which the forum's newest page does not fit what is known.
+type Mismatch int
+
+// The mismatches.
+const (
+	NoMismatch Mismatch = iota
+	// FloorPastEnd means that the position was set above the forum's newest post.
+	FloorPastEnd
+	// RecentPostsGone means that the forum's posts end below all the recent ones.
+	RecentPostsGone
+)
+
+// CheckNewest compares the forum's newest page with what is known. Its error is
+// a [ReplacedError].
+func (t *Tracker) CheckNewest(newest api.Page) (Mismatch, error) {
+	gone, err := t.identity.checkNewest(newest)
+	floor := t.cursors.Floor
+	switch {
+	case gone:
+		return RecentPostsGone, err
+	case newest.Highest > 0 && floor > newest.Highest && t.identity.find(floor) == nil:
+		return FloorPastEnd, err
+	}
+	return NoMismatch, err
 }

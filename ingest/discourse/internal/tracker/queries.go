@@ -87,10 +87,10 @@ func (t *Tracker) NewestInTopics(topics []int64) map[int64]int64 {
 	return topicOf
 }
 
-// OpenCategories returns the open categories that these posts were published in.
-func (t *Tracker) OpenCategories(ids []int64) (categories []int64) {
+// PublishedCategories returns the categories of these posts, as far as they are still published.
+func (t *Tracker) PublishedCategories(ids []int64) (categories []int64) {
 	for _, id := range ids {
-		if c := t.ledger.Get(id).Category; t.categories.isOpen(c) && !slices.Contains(categories, c) {
+		if c := t.ledger.Get(id).Category; t.categories.has(c) && !slices.Contains(categories, c) {
 			categories = append(categories, c)
 		}
 	}
@@ -126,30 +126,4 @@ func (t *Tracker) RemovableThrough(highest int64) int64 {
 		}
 	}
 	return api.MaxID
-}
-
-// A Mismatch is a way in which the forum's newest page does not fit what is known.
-type Mismatch int
-
-// The mismatches.
-const (
-	NoMismatch Mismatch = iota
-	// FloorPastEnd means that the position was set above the forum's newest post.
-	FloorPastEnd
-	// RecentPostsGone means that the forum's posts end below all the recent ones.
-	RecentPostsGone
-)
-
-// CheckNewest compares the forum's newest page with what is known. Its error is
-// a [ReplacedError].
-func (t *Tracker) CheckNewest(newest api.Page) (Mismatch, error) {
-	gone, err := t.identity.checkNewest(newest)
-	floor := t.cursors.Floor
-	switch {
-	case gone:
-		return RecentPostsGone, err
-	case newest.Highest > 0 && floor > newest.Highest && t.identity.find(floor) == nil:
-		return FloorPastEnd, err
-	}
-	return NoMismatch, err
 }

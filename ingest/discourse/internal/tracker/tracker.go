@@ -1,9 +1,13 @@
 // Package tracker decides what a forum's subscribers must be told. Posts that
 // were seen go in, and changes come out.
 //
-// A [Tracker] does no I/O, and has no clock and no lock. It takes each change for
-// stored as soon as it returns it. That is safe because a Log that failed to
+// A [Tracker] does no I/O, and has no clock and no lock. It assumes that the caller
+// stores every change that it returns. That is safe because a Log that failed to
 // store a record never saves a checkpoint again.
+//
+// Package owner feeds it what several loops fetch side by side, so replies can
+// arrive out of order. The client numbers each request as it leaves, in
+// [api.Post.Fetch], and the tracker ignores a reply that a later one has overtaken.
 package tracker
 
 import (
@@ -17,13 +21,13 @@ import (
 
 // A Tracker holds one source's state. It is for one goroutine.
 type Tracker struct {
-	// keyedSubjects is set if a record's subject names its category.
-	keyedSubjects bool
+	// subjectHasCategory is set if a record's subject names its category.
+	subjectHasCategory bool
 
 	started    bool
 	cursors    Cursors
 	ledger     ledger.Ledger
-	categories openCategories
+	categories publishedCategories
 	identity   identity
 	fetches    lastFetches
 
@@ -34,10 +38,10 @@ type Tracker struct {
 }
 
 // New returns a tracker that knows nothing. Its first sweep is due one interval after now.
-func New(now time.Time, keyedSubjects bool) *Tracker {
+func New(now time.Time, subjectHasCategory bool) *Tracker {
 	return &Tracker{
-		keyedSubjects: keyedSubjects, cursors: Cursors{SweptAt: now},
-		categories: openCategories{since: map[int64]int64{}}, identity: identity{reused: map[int64]bool{}},
+		subjectHasCategory: subjectHasCategory, cursors: Cursors{SweptAt: now},
+		categories: publishedCategories{since: map[int64]int64{}}, identity: identity{reused: map[int64]bool{}},
 	}
 }
 
@@ -54,7 +58,7 @@ func (t *Tracker) IsPublished(id int64) bool { return t.ledger.Get(id).Status ==
 func (t *Tracker) Start(newest api.Page) {
 	t.MoveTo(newest.Highest)
 	if newest.Highest == 0 {
-		t.cursors.OpenHistory.Until = newest.Date.Add(time.Second) // the date is cut to whole seconds
+		t.cursors.HistorySearch.Until = newest.Date.Add(time.Second) // the date is cut to whole seconds
 	}
 }
 
@@ -67,12 +71,12 @@ func (t *Tracker) MoveTo(position int64) {
 // PlanBackfill acts on the setting that history is wanted above an id.
 func (t *Tracker) PlanBackfill(after int64) { t.cursors.planBackfill(after) }
 
-// ExtendHistory notes that open history reaches up to id.
+// ExtendHistory notes that the search has found history up to id.
 func (t *Tracker) ExtendHistory(id int64) { t.cursors.extendHistory(id) }
 
 // NoHistoryThrough notes that a search up to id found no more history.
 func (t *Tracker) NoHistoryThrough(id int64) {
-	if h := &t.cursors.OpenHistory; h.IsOpen() {
+	if h := &t.cursors.HistorySearch; h.Active() {
 		h.SearchedThrough = max(h.SearchedThrough, id)
 	}
 }
@@ -92,7 +96,8 @@ func (s Sighting) isBackfill() bool { return s.BackfillThrough > 0 }
 // An Outcome is what a sighting leads to.
 type Outcome struct {
 	Changes []Change
-	// Held are the posts that wait for their category's flags.
+	// Held are the posts whose category's flags are unknown. The tracker keeps
+	// nothing of them: the caller fetches them again once the flags are known.
 	Held []*api.Post
 	// News counts the posts that were above the position or had changed. A bus
 	// message may have been about any of them.
@@ -117,9 +122,10 @@ func (t *Tracker) Observe(s Sighting) (Outcome, error) {
 	}
 	t.categories.update(s.Flags, s.Posts, t.cursors.Position)
 	var out Outcome
+	var confirmed []int64
 	for i := range s.Posts {
 		p := &s.Posts[i]
-		if t.identity.reused[p.ID] || t.fetches.supersede(p.ID, p.Fetch) {
+		if t.identity.reused[p.ID] || t.fetches.seenSince(p.ID, p.Fetch) {
 			continue
 		}
 		kind := t.judge(p, s)
@@ -128,7 +134,9 @@ func (t *Tracker) Observe(s Sighting) (Outcome, error) {
 		}
 		switch kind {
 		case unchanged:
-			t.confirm(p)
+			if t.confirm(p) {
+				confirmed = append(confirmed, p.ID)
+			}
 		case held:
 			out.Held = append(out.Held, p)
 		default:
@@ -138,6 +146,10 @@ func (t *Tracker) Observe(s Sighting) (Outcome, error) {
 		t.advance(p.ID, s.isBackfill())
 	}
 	t.advance(s.BackfillThrough, true)
+	// A sweep's windows of many pages would only push the single replies out.
+	if n := len(s.Posts); n > 0 && s.Posts[0].Fetch == s.Posts[n-1].Fetch {
+		t.fetches.noteUnchanged(confirmed, s.Posts[0].Fetch)
+	}
 	return out, nil
 }
 
@@ -156,12 +168,15 @@ func (t *Tracker) judge(p *api.Post, s Sighting) Kind {
 	return compare(entry, p, s.Flags.Verdict(p.Category))
 }
 
-// confirm takes in a post that needs no record. It completes an entry from format
-// 1, and ends a rejection.
-func (t *Tracker) confirm(p *api.Post) {
-	if entry := t.ledger.Get(p.ID); entry.Status == ledger.Published && p.IsSound() {
+// confirm takes in a post that needs no record, and reports whether it bears out a
+// record that subscribers have. It completes an entry from format 1, and ends a rejection.
+func (t *Tracker) confirm(p *api.Post) bool {
+	entry := t.ledger.Get(p.ID)
+	if entry.Status == ledger.Published && p.IsSound() {
 		t.set(p.ID, published(entry, p))
+		return true
 	}
+	return entry.Status == ledger.Removed && p.Withdrawn
 }
 
 // appendChanges makes the changes that tell subscribers of p, and notes them.
@@ -170,13 +185,15 @@ func (t *Tracker) appendChanges(changes []Change, kind Kind, p *api.Post, byBack
 	c := Change{Kind: kind, Post: p, Live: p.ID > t.cursors.Position}
 	switch kind {
 	case Created:
-		c.Backfill = byBackfill || !c.Live && t.categories.predates(p)
+		// An old post whose category has just been allowed is no news.
+		c.Historical = byBackfill || !c.Live && t.categories.predates(p)
 	case Restored:
-		c.Backfill = entry.Excluded && entry.Category == p.Category
+		// Nor is one that comes back only because its category is allowed again.
+		c.Historical = entry.Excluded && entry.Category == p.Category
 	case Removed:
 		c.Post = &api.Post{ID: p.ID, Category: entry.Category}
 	case Edited, Updated:
-		if t.keyedSubjects && entry.Category != 0 && entry.Category != p.Category {
+		if t.subjectHasCategory && entry.Category != 0 && entry.Category != p.Category {
 			// A subscriber to the old category would otherwise keep the post.
 			changes = t.appendChanges(changes, Removed, p, byBackfill)
 			entry = t.ledger.Get(p.ID)
@@ -196,8 +213,8 @@ func (t *Tracker) appendChanges(changes []Change, kind Kind, p *api.Post, byBack
 	if p.ID != 0 {
 		t.note(c)
 	}
-	if !byBackfill {
-		t.fetches.note(p.ID, p.Fetch)
+	if !byBackfill { // its many posts would push the recent changes out of that short memory
+		t.fetches.noteChange(p.ID, p.Fetch)
 	}
 	return append(changes, c)
 }
@@ -213,7 +230,7 @@ func (t *Tracker) note(c Change) {
 		case Removed:
 			entry = ledger.Entry{
 				Status: ledger.Removed, Changes: entry.Changes, Topic: entry.Topic, Category: entry.Category,
-				Excluded: entry.Category != 0 && !t.categories.isOpen(entry.Category),
+				Excluded: entry.Category != 0 && !t.categories.has(entry.Category),
 			}
 		case Rejected:
 			entry.Rejected = true
@@ -245,14 +262,21 @@ func (t *Tracker) Remove(ids []int64, fetch uint64, closedCategories []int64) (c
 		return nil // the forum may have been restored from a backup
 	}
 	for _, id := range closedCategories {
-		t.categories.close(id)
+		t.categories.drop(id)
 	}
 	for _, id := range ids {
-		if t.IsPublished(id) && !t.fetches.supersede(id, fetch) {
+		if t.IsPublished(id) && !t.fetches.seenSince(id, fetch) {
 			changes = t.appendChanges(changes, Removed, &api.Post{ID: id, Fetch: fetch}, false)
 		}
 	}
 	return changes
+}
+
+// StillRemoved takes ascending ids that the forum did not show in requests from fetch
+// on, so that an older reply does not restore those that were removed before.
+func (t *Tracker) StillRemoved(ids []int64, fetch uint64) {
+	removed := slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return t.ledger.Get(id).Status != ledger.Removed })
+	t.fetches.noteUnchanged(removed, fetch)
 }
 
 // NoteAbsent remembers unpublished ids that were looked up and are no visible
@@ -282,7 +306,7 @@ func (t *Tracker) SweptOlder(next int64) {
 
 // Replay takes in a change that was stored after the checkpoint.
 func (t *Tracker) Replay(c Change) {
-	if !t.started && c.Kind == Created && !c.Backfill {
+	if !t.started && c.Kind == Created && !c.Historical {
 		t.MoveTo(c.Post.ID - 1) // the checkpoint was lost: history ends below the first live post
 	}
 	t.note(c)
@@ -290,6 +314,6 @@ func (t *Tracker) Replay(c Change) {
 		t.identity.remember(c.Post)
 	}
 	if t.started && c.Kind == Created {
-		t.advance(c.Post.ID, c.Backfill)
+		t.advance(c.Post.ID, c.Historical)
 	}
 }

@@ -11,7 +11,7 @@ import (
 )
 
 // With these flags, category 1 and 4 are allowed, 2 is restricted, and 3 is unknown.
-var flags = category.NewFlags(category.Rule{Keyed: true}, map[int64]category.Category{1: {ID: 1}, 2: {ID: 2, Restricted: true}, 4: {ID: 4}})
+var flags = category.NewFlags(category.Rule{HasKey: true}, map[int64]category.Category{1: {ID: 1}, 2: {ID: 2, Restricted: true}, 4: {ID: 4}})
 
 func observe(t *Tracker, posts ...api.Post) ([]Change, error) {
 	outcome, err := t.Observe(Sighting{Posts: posts, Flags: flags})
@@ -120,6 +120,41 @@ func TestAnOlderFetchUndoesNothing(t *testing.T) {
 	}
 	if got := describe(tracker.Remove([]int64{11}, 3, nil)); got != "remove:1" {
 		t.Fatalf("a later fetch gave %q", got)
+	}
+}
+
+// A change was made and undone, and the reply from in between arrives last.
+func TestAnOlderFetchDoesNotRedoWhatWasUndone(t *testing.T) {
+	show := func(fields string) func(*Tracker, uint64) []Change {
+		return func(tracker *Tracker, fetch uint64) []Change {
+			p := post(11, fields)
+			p.Fetch = fetch
+			changes, _ := observe(tracker, p)
+			return changes
+		}
+	}
+	omit := func(tracker *Tracker, fetch uint64) []Change {
+		tracker.StillRemoved([]int64{11}, fetch)
+		return tracker.Remove([]int64{11}, fetch, nil)
+	}
+	for name, c := range map[string]struct {
+		beforeAndAfter, between func(*Tracker, uint64) []Change
+	}{
+		"an edit":     {show(``), show(`"raw":"spam"`)},
+		"a removal":   {show(``), omit},
+		"a recovery":  {omit, show(``)},
+		"an undelete": {show(`"user_deleted":true`), show(``)},
+	} {
+		tracker := started()
+		show(``)(tracker, 1)
+		c.beforeAndAfter(tracker, 2)
+		c.beforeAndAfter(tracker, 4)
+		if got := describe(c.between(tracker, 3)); got != "" {
+			t.Errorf("%s: the older fetch gave %q", name, got)
+		}
+		if len(c.between(tracker, 5)) != 1 {
+			t.Errorf("%s: a later fetch gave no change", name)
+		}
 	}
 }
 
