@@ -93,3 +93,22 @@ func TestAPositionPastTheEndIsNotSilent(t *testing.T) {
 		contains(t, r.logged(), "past the forum's newest post")
 	})
 }
+
+// A checkpoint has the changed shard, and may have the recent posts and the watched topics.
+func TestOneChangeSavesLittle(t *testing.T) {
+	t.Parallel()
+	play(t, sim.Options{SignalChanges: true}, Config{RequestsPerMinute: fast, Backfill: Backfill{On: true}}, func(r *rig) {
+		r.Skip(20_000_000)
+		r.add(4864) // to the end of a shard
+		r.start()
+		r.pass(time.Minute)
+		before := r.stream.SavedBytes()
+		r.Edit(r.LastID() - 5)
+		r.pass(time.Minute)
+		saved := r.stream.SavedBytes() - before
+		t.Logf("one edit saved %d bytes", saved)
+		if r.stream.Len() != 4865 || saved == 0 || saved > 32_000 {
+			t.Fatalf("%d records, and %d bytes saved for the last", r.stream.Len(), saved)
+		}
+	})
+}

@@ -116,7 +116,7 @@ func (s sweep) findBackdated(ctx context.Context, unseen []int64) error {
 	for id := range int64(idsAhead) {
 		unseen = append(unseen, newest.Highest+1+id)
 	}
-	absent, err := refresh.Unsignalled(r).ByID(ctx, unseen, newest.IDs[:1])
+	absent, err := refresh.Unsignalled(r).ByID(ctx, unseen, newest.ServedIDs())
 	if err != nil {
 		return err
 	}

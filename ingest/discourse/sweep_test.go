@@ -360,3 +360,18 @@ func TestAMassRemovalDoesNotHoldUpRecentChanges(t *testing.T) {
 		}
 	})
 }
+
+// A refusal by id counts only if another post is served by id. A hidden post is
+// listed, but refused.
+func TestAHiddenPostAtTheTopOfAPageHoldsNoRemovalBack(t *testing.T) {
+	t.Parallel()
+	play(t, sim.Options{Release: sim.V33, History: 120}, Config{Backfill: Backfill{On: true}}, func(r *rig) {
+		r.start()
+		r.pass(time.Minute)
+		history := r.above(0)
+		r.Set(101, sim.Hidden)
+		r.Set(100, sim.Deleted)
+		r.pass(aSweep)
+		r.want(history, "101:remove:1", "100:remove:1")
+	})
+}

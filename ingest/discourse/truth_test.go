@@ -76,7 +76,7 @@ func playHistory(t *rapid.T, opts sim.Options, config Config) {
 
 	h := &history{
 		rig: newRig(t, opts, config), dice: t, steps: rand.New(rand.NewPCG(opts.Seed, 1)), release: opts.Release, onePage: onePage,
-		publishable: map[string]bool{}, restrictedAt: map[int]time.Time{},
+		publishable: map[string]bool{}, restrictedAt: map[int]time.Time{}, backdated: map[int64]bool{},
 	}
 	defer h.close()
 	h.stream.Keyed = rapid.Bool().Draw(t, "keyed subjects")
@@ -130,8 +130,10 @@ type history struct {
 	// publishable holds each text that the config has allowed at any time.
 	publishable  map[string]bool
 	restrictedAt map[int]time.Time
-	spoiled      []int64
-	lastTarget   int64
+	// backdated tells of each such post whether it was ever out of sight.
+	backdated  map[int64]bool
+	spoiled    []int64
+	lastTarget int64
 }
 
 func (h *history) step() {
@@ -155,7 +157,7 @@ func (h *history) step() {
 		"reply":           func() { h.Add(sim.Draft{Topic: post.Topic, ReplyTo: post.Number}) },
 		"whisper":         func() { h.Add(sim.Draft{Topic: post.Topic, State: sim.Whisper}) },
 		"open a topic":    func() { h.Add(sim.Draft{Category: category()}) },
-		"post backdated":  func() { h.Add(sim.Draft{Backdated: true}) },
+		"post backdated":  func() { h.backdated[h.Add(sim.Draft{Backdated: true})] = false },
 		"post late":       func() { h.Add(sim.Draft{State: sim.Pending}) },
 		"burst":           func() { h.add(rapid.IntRange(2, 60).Draw(h.dice, "posts")) },
 		"skip ids":        func() { h.Skip(rapid.Int64Range(1, 60).Draw(h.dice, "ids")) },
@@ -260,7 +262,13 @@ func (h *history) allows(p sim.Post) bool {
 }
 
 func (h *history) notePublishable() {
-	for _, p := range h.above(0) {
+	visible := h.above(0)
+	for id := range h.backdated {
+		if !slices.ContainsFunc(visible, func(p sim.Post) bool { return p.ID == id && h.allows(p) && p.TopicState == sim.Normal }) {
+			h.backdated[id] = true
+		}
+	}
+	for _, p := range visible {
 		if at, ok := h.restrictedAt[p.Category]; ok && time.Since(at) <= historySweep {
 			p.Restricted = false // the source may still have the old flag
 		}
@@ -337,8 +345,9 @@ func (h *history) checkMirror() {
 			continue
 		}
 		// Release 3.3 lists the posts of an unlisted topic, but one that is on no page is read by id.
+		// And once such a post was found to be gone, the sweep does not ask for it again.
 		_, held := mirror[id]
-		if !held && h.release == sim.V33 && p.TopicState == sim.Unlisted {
+		if !held && h.release == sim.V33 && (p.TopicState == sim.Unlisted || h.backdated[p.ID]) {
 			continue
 		}
 		if got, want := mirror[id], fromForum(p); got != want {

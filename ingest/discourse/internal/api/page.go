@@ -43,6 +43,18 @@ type Page struct {
 // Has reports whether the page lists a post.
 func (p Page) Has(id int64) bool { return slices.Contains(p.IDs, id) }
 
+// ServedIDs returns a few of the page's posts that the forum should also serve by id.
+// Up to release 3.3 a page also lists hidden posts, which it refuses by id.
+func (p Page) ServedIDs() (ids []int64) {
+	const enough = 3
+	for i := len(p.Posts) - 1; i >= 0 && len(ids) < enough; i-- {
+		if post := &p.Posts[i]; post.IsSound() && !post.Withdrawn {
+			ids = append(ids, post.ID)
+		}
+	}
+	return ids
+}
+
 // Page fetches the posts before an id, or with zero the newest.
 func (c *Client) Page(ctx context.Context, before int64, policy Policy) (page Page, err error) {
 	r := request{purpose: "read the newest posts of " + c.publicURL.String(), path: "/posts.json", policy: policy}

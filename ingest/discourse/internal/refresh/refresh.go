@@ -97,7 +97,7 @@ func (f Refresh) topPage(ctx context.Context, ids []int64) (rest []int64, err er
 	}
 	conclusive, err := pager.ListsAll(ctx, page)
 	if err == nil && !conclusive {
-		absent, err = f.ByID(ctx, absent, page.IDs[:1])
+		absent, err = f.ByID(ctx, absent, page.ServedIDs())
 	}
 	if err != nil {
 		return nil, err
