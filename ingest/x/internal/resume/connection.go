@@ -23,25 +23,21 @@ const (
 	fromVerifiedPosition
 )
 
-// lessons are what one connection leaves to the next.
-type lessons struct {
+// carryOver is what one connection leaves to the next.
+type carryOver struct {
 	// pace outlives a redial, as a busy feed reaches the limit before it has proved its pace.
 	pace pace
-	// failedSearches counts the searches since the position last moved that found no overlap frame.
-	failedSearches int
-	// sidAfterRepeats is the frame that last followed a replay full of repeats.
-	sidAfterRepeats string
+	// searches and repeats start afresh whenever the position moves.
+	searches searchHistory
+	repeats  repeatTrial
 }
-
-// maxSearches allows for a search that a network fault cuts short.
-const maxSearches = 3
 
 // A connection sorts the frames of one dial into repeats and new ones.
 type connection struct {
-	opts    Options
-	memory  *Memory
-	lessons *lessons
-	actions *actionList
+	opts      Options
+	memory    *Memory
+	carryOver *carryOver
+	actions   *actionList
 
 	state  State
 	start  start
@@ -65,14 +61,14 @@ type connection struct {
 	searchIdle time.Duration
 	// backlogEnded is true once the silence has lasted for LongPause.
 	backlogEnded bool
-	// advanced is true once a frame has moved the position.
-	advanced bool
-	redial   redialReason
+	// movedPosition is true once a frame has moved the position.
+	movedPosition bool
+	redial        redialReason
 }
 
-func newConnection(opts Options, from start, memory *Memory, learned *lessons, actions *actionList) *connection {
+func newConnection(opts Options, from start, memory *Memory, carried *carryOver, actions *actionList) *connection {
 	return &connection{
-		opts: opts, memory: memory, lessons: learned, actions: actions,
+		opts: opts, memory: memory, carryOver: carried, actions: actions,
 		state: Disconnected, start: from, overlapSID: memory.Last.SID, readThroughBefore: memory.ReadThrough,
 		count: replayCount{limit: opts.ReplayLimit},
 	}
@@ -80,7 +76,7 @@ func newConnection(opts Options, from start, memory *Memory, learned *lessons, a
 
 func (c *connection) open(now time.Time, skew time.Duration) {
 	c.opened = now
-	c.signs = liveSigns{dialed: now, skew: skew, pace: &c.lessons.pace}
+	c.signs = liveSigns{dialed: now, skew: skew, pace: &c.carryOver.pace}
 }
 
 // goLive starts a connection that has no cursor, after a gap for this reason, if any.
@@ -90,7 +86,7 @@ func (c *connection) goLive(gap schema.GapReason) {
 	if gap != "" {
 		c.announce(schema.GapData{Reason: gap, After: c.overlapSID})
 	}
-	c.memory.readThrough(c.opened.Add(-c.dial.Backfill))
+	c.memory.extendReadThrough(c.opened.Add(-c.dial.Backfill))
 	c.memory.SeekPending = false
 }
 
@@ -125,208 +121,71 @@ func (c *connection) receive(f Frame) {
 		case Searching:
 			c.search(a)
 		default:
-			c.accept(a)
+			c.handleItem(a)
 		}
 	}
-	c.redialIfFilled()
+	c.redialIfAtLimit()
 }
 
-// The start of a replay.
+// The frames that follow the overlap check, which is in overlap.go.
 
-// awaitOverlap sorts an item that arrives before the overlap frame.
-func (c *connection) awaitOverlap(a arrival) {
-	event := &a.item.Event
-	sid := a.item.SID()
-	nothingHeld := c.held.empty()
-	switch {
-	case sid == c.overlapSID && c.held.followOverlap(event.Time, c.memory.Previous.SID):
-		c.giveUpOverlap()
-		c.dropRepeat(a)
-	case sid == c.overlapSID:
-		c.dropHeld()
-		c.overlapFound(a)
-	case nothingHeld && a.item.ErrorReport != nil && c.greeting.refused():
-		// The feed may have turned the cursor down, and now send live frames or nothing.
-		c.gapWithoutOverlap = schema.GapCursorRefused
-		c.setTimer(replyTime)
-		c.accept(a)
-	case nothingHeld && (sid == "" || c.memory.beforePosition(a.key)):
-		c.accept(a)
-	case nothingHeld && c.start == fromPrevious && c.leavesNoRecord(a.item):
-		c.dropRepeat(a) // recovery cannot know of such a frame, so it may lie between the cursor and the position
-	default:
-		if nothingHeld {
-			c.setTimer(holdTime)
-		}
-		c.held.add(a, sid != "" && !c.memory.recent.has(a.key) && !c.memory.redundant(event))
-		if c.held.overflows() {
-			c.stopHolding()
-		}
-	}
-}
-
-func (c *connection) leavesNoRecord(item *decode.Item) bool {
-	return c.memory.redundant(&item.Event) || c.opts.Erased != nil && c.opts.Erased(item)
-}
-
-// endHold is called when the overlap frame has not come in time.
-func (c *connection) endHold() {
-	c.stopHolding()
-	c.redialIfFilled()
-}
-
-func (c *connection) stopHolding() {
-	if c.lessons.failedSearches >= maxSearches || !c.held.mayPrecede(c.memory.NewestEvent) {
-		c.giveUpOverlap()
-		return
-	}
-	c.dropHeld()
-	c.state = Searching
-	c.timerSet = false
-}
-
-// search drops an item on the way to the overlap frame. A newer event, or a
-// long wait, shows that the search has reached live frames without finding it.
-func (c *connection) search(a arrival) {
-	happened := a.item.Event.Time
-	switch {
-	case a.item.SID() == c.overlapSID:
-		c.overlapFound(a)
-	case a.item.SID() == "":
-		c.accept(a)
-	case c.memory.beforePosition(a.key): // so all that was dropped lay before the position too
-		c.dropRepeat(a)
-		c.state = AwaitingOverlap
-	case happened.After(c.memory.NewestEvent):
-		c.failSearch()
-	case happened.IsZero():
-		c.dropRepeat(a)
-		c.waitInSearch(a.idle)
-	default:
-		c.dropRepeat(a)
-		c.searchIdle = 0
-	}
-}
-
-func (c *connection) waitInSearch(idle time.Duration) {
-	c.searchIdle += idle
-	if c.searchIdle >= LongPause {
-		c.failSearch()
-	}
-}
-
-// failSearch dials again, to store the frames that the search dropped.
-func (c *connection) failSearch() {
-	c.lessons.failedSearches = maxSearches
-	c.askRedial(redialAfterSearch)
-}
-
-// dropHeld drops the held items as repeats. One with no sid has no known place
-// in the log, so it is kept.
-func (c *connection) dropHeld() {
-	for _, a := range c.held.take() {
-		if a.item.SID() == "" {
-			c.accept(a)
-		} else {
-			c.dropRepeat(a)
-		}
-	}
-}
-
-func (c *connection) overlapFound(overlap arrival) {
-	c.dropRepeat(overlap)
-	c.count.discountRepeats()
-	c.overlapSeen = true
-	c.timerSet = false
-	c.updateState()
-}
-
-// logWasReset is called before a frame that puts another event at the position.
-func (c *connection) logWasReset() {
-	if c.state == Searching { // the frames that it dropped were not repeats
-		c.failSearch()
-		return
-	}
-	c.gapWithoutOverlap = schema.GapLogReset
-	c.giveUpOverlap()
-}
-
-// giveUpOverlap announces the gap that a missing overlap frame means, if any,
-// and takes the held items as new.
-func (c *connection) giveUpOverlap() {
-	c.timerSet = false
-	held := c.held.take()
-	if c.gapWithoutOverlap != "" {
-		gap := schema.GapData{Reason: c.gapWithoutOverlap, After: c.overlapSID}
-		if len(held) > 0 {
-			gap.Before = held[0].item.SID()
-		}
-		c.announce(gap)
-	}
-	c.updateState()
-	for _, a := range held {
-		if c.redial != noRedial || a.startsFrame && c.filled() {
-			break
-		}
-		c.accept(a)
-	}
-}
-
-// The frames that follow.
-
-// accept counts an item against the replay limit, and stores it if it is new.
-func (c *connection) accept(a arrival) {
+// handleItem counts an item against the replay limit. It ignores a control frame,
+// drops a repeat, and takes anything else as new.
+func (c *connection) handleItem(a arrival) {
 	switch {
 	case a.item.Class == decode.Control:
-		c.count.addPossible()
+		c.count.addControl()
 		c.actions.add(Action{Kind: Ignore, Item: a.item})
 		c.noteSilence(a.received, a.idle)
 	case c.memory.beforePosition(a.key):
 		c.dropRepeat(a)
-	case !c.advanced && a.item.SID() != "":
-		c.firstAdvance(a)
+	case !c.movedPosition && a.item.SID() != "":
+		c.takeFirstNew(a)
 	default:
-		c.advance(a)
+		c.takeNew(a)
 	}
 }
 
-// firstAdvance covers the cases in which the connection's first new frame may
+// takeFirstNew covers the cases in which the connection's first new frame may
 // not follow the position, and no overlap frame can tell.
-func (c *connection) firstAdvance(a arrival) {
+func (c *connection) takeFirstNew(a arrival) {
 	sid := a.item.SID()
-	usedUp := c.count.certain == c.count.limit
 	switch {
 	case c.start == fromNow || c.memory.InGap:
 		// Whatever is missing has its gap record already.
-	case usedUp && c.overlapSeen && c.lessons.sidAfterRepeats == "":
-		// Repeats filled the limit exactly. Either this frame is a live one, or
-		// repeats do not count. A live frame would not come again on the next dial.
-		c.lessons.sidAfterRepeats = sid
-		c.askRedial(redialForRoom)
-		return
-	case usedUp && c.overlapSeen && c.lessons.sidAfterRepeats == sid:
-		c.count.restartAtCursor()
-	case usedUp:
-		c.announce(schema.GapData{Reason: schema.GapReplayLimit, After: c.overlapSID, Before: sid})
+	case c.count.exactlyUsedUp():
+		verdict := jumpedToLive
+		if c.overlapSeen {
+			verdict = c.carryOver.repeats.judge(sid)
+		}
+		switch verdict {
+		case needsSecondDial:
+			c.askRedial(redialForRoom)
+			return
+		case repeatsAreFree:
+			c.count.restartAtCursor()
+		case jumpedToLive:
+			c.announce(schema.GapData{Reason: schema.GapReplayLimit, After: c.overlapSID, Before: sid})
+		}
 	case c.start == fromPosition && !c.backlogEnded:
 		c.memory.Unverified = &unverifiedReplay{
 			After:  c.overlapSID,
 			Dialed: c.opened.Add(c.signs.skew),
-			Room:   c.count.limit - c.count.certain,
+			Room:   c.count.room(),
 		}
 		c.save() // this is in no record, so recovery could not rebuild it after a crash
 	}
-	c.advanced = true
-	c.lessons.failedSearches = 0
-	c.lessons.sidAfterRepeats = ""
-	c.advance(a)
+	c.movedPosition = true
+	c.carryOver.searches = searchHistory{}
+	c.carryOver.repeats = repeatTrial{}
+	c.takeNew(a)
 }
 
-// advance takes an event or a rejection that follows the position.
-func (c *connection) advance(a arrival) {
+// takeNew takes an event or a rejection that follows the position.
+func (c *connection) takeNew(a arrival) {
 	event := &a.item.Event
 	// Past the limit, a fresh event proves nothing: it may follow the jump to live.
-	if a.item.Class == decode.Event && !c.count.reached() {
+	if a.item.Class == decode.Event && !c.count.mayBeUsedUp() {
 		c.signs.see(event.Time, a.received, c.silence+a.idle)
 		if c.signs.keptPace {
 			c.memory.SeekPending = false
@@ -344,14 +203,14 @@ func (c *connection) advance(a arrival) {
 	}
 	c.memory.advance(a.key, event, a.received)
 	c.announceUnverified()
-	if c.advanced {
+	if c.movedPosition {
 		c.updateState()
 	}
 }
 
 func (c *connection) dropRepeat(a arrival) {
 	c.count.add(a.startsFrame)
-	if !c.advanced && a.item.SID() == c.dial.Cursor {
+	if !c.movedPosition && a.item.SID() == c.dial.Cursor {
 		c.count.markCursor()
 	}
 	c.silence = 0
@@ -369,8 +228,8 @@ func (c *connection) noteSilence(received time.Time, idle time.Duration) {
 	if c.timerSet {
 		return
 	}
-	if c.silence >= c.opts.Interval(LongPause) && !c.memory.Unusable {
-		c.memory.readThrough(received)
+	if c.silence >= c.opts.Interval(LongPause) && !c.memory.RejectedWithoutSID {
+		c.memory.extendReadThrough(received)
 	}
 	if c.silence < LongPause {
 		return
@@ -396,21 +255,21 @@ func (c *connection) updateState() {
 	}
 }
 
-// filled reports whether to dial again before reading another frame. A connection
+// shouldRedialAtLimit reports whether to dial again before reading another frame. A connection
 // that has brought nothing new goes on, as the same dial would only bring the same
 // frames. The exception is a dial from the previous frame that found the overlap:
 // one from the position then leaves more room.
-func (c *connection) filled() bool {
-	if c.state == Live || !c.count.reached() {
+func (c *connection) shouldRedialAtLimit() bool {
+	if c.state == Live || !c.count.mayBeUsedUp() {
 		return false
 	}
-	return c.advanced || c.start == fromPrevious && c.overlapSeen
+	return c.movedPosition || c.start == fromPrevious && c.overlapSeen
 }
 
-func (c *connection) redialIfFilled() {
+func (c *connection) redialIfAtLimit() {
 	switch {
-	case c.redial != noRedial || !c.filled():
-	case c.advanced:
+	case c.redial != noRedial || !c.shouldRedialAtLimit():
+	case c.movedPosition:
 		c.askRedial(redialAtLimit)
 	default:
 		c.askRedial(redialForRoom)
@@ -419,7 +278,7 @@ func (c *connection) redialIfFilled() {
 
 // announceUnverified announces a gap once an unverified replay has filled the limit.
 func (c *connection) announceUnverified() {
-	if u := c.memory.Unverified; u != nil && u.filled() {
+	if u := c.memory.Unverified; u != nil && u.full() {
 		c.announce(schema.GapData{Reason: schema.GapReplayLimit, After: u.After, Before: u.Before})
 	}
 }

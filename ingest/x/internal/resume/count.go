@@ -3,37 +3,76 @@ package resume
 // A replayCount bounds how much of the replay limit a connection has used. The
 // provider may or may not count control frames, or each event of a batch.
 type replayCount struct {
-	limit             int
-	possible, certain int
-	// throughCursor is what certain was after the cursor's own frame, if the provider repeated it.
-	throughCursor int
+	limit int
+	// usedAtMost counts every item, and usedAtLeast each frame with an event or a rejection.
+	usedAtMost, usedAtLeast int
+	// usedThroughCursor is usedAtLeast after the cursor's own frame, if the provider repeated it.
+	usedThroughCursor int
 }
 
 // add counts an event or a rejection.
 func (c *replayCount) add(startsFrame bool) {
-	c.possible++
+	c.usedAtMost++
 	if startsFrame {
-		c.certain++
+		c.usedAtLeast++
 	}
 }
 
-// addPossible counts a frame that may not be part of the provider's log.
-func (c *replayCount) addPossible() { c.possible++ }
+// addControl counts a frame that may not be part of the provider's log.
+func (c *replayCount) addControl() { c.usedAtMost++ }
 
-func (c *replayCount) reached() bool { return c.possible >= c.limit }
+// mayBeUsedUp reports whether the next frame could follow a jump to live.
+func (c *replayCount) mayBeUsedUp() bool { return c.usedAtMost >= c.limit }
 
-func (c *replayCount) markCursor() { c.throughCursor = c.certain }
+// exactlyUsedUp reports whether the repeats so far are as many as the limit. More
+// than that do not count: a provider that sent them does not cut its replay there.
+func (c *replayCount) exactlyUsedUp() bool { return c.usedAtLeast == c.limit }
+
+// room is the most frames that the replay can still have.
+func (c *replayCount) room() int { return c.limit - c.usedAtLeast }
+
+func (c *replayCount) markCursor() { c.usedThroughCursor = c.usedAtLeast }
 
 // discountRepeats is called at the overlap frame. If more than the limit came up
 // to it, the provider evidently does not count what precedes the cursor.
 func (c *replayCount) discountRepeats() {
-	if c.certain > c.limit {
+	if c.usedAtLeast > c.limit {
 		c.restartAtCursor()
 	}
 }
 
 func (c *replayCount) restartAtCursor() {
-	c.possible -= c.throughCursor
-	c.certain -= c.throughCursor
-	c.throughCursor = 0
+	c.usedAtMost -= c.usedThroughCursor
+	c.usedAtLeast -= c.usedThroughCursor
+	c.usedThroughCursor = 0
+}
+
+// A repeatTrial judges a new frame that follows repeats which filled the limit
+// exactly. Either the provider has jumped to live, or it does not count repeats.
+// A second dial tells which, since a live frame would not come in that place again.
+type repeatTrial struct {
+	begun bool
+	// firstSID is the frame that followed the repeats on the first dial.
+	firstSID string
+}
+
+type repeatVerdict int
+
+const (
+	needsSecondDial repeatVerdict = iota
+	repeatsAreFree
+	// jumpedToLive means that the repeats leave no room for the backlog, which is lost.
+	jumpedToLive
+)
+
+// judge takes the sid of the frame after the repeats.
+func (t *repeatTrial) judge(sid string) repeatVerdict {
+	switch {
+	case !t.begun:
+		*t = repeatTrial{begun: true, firstSID: sid}
+		return needsSecondDial
+	case sid == t.firstSID:
+		return repeatsAreFree
+	}
+	return jumpedToLive
 }

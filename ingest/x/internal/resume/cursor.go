@@ -18,14 +18,21 @@ const (
 // A cursorTrial finds out whether it is the cursor that a feed refuses. Giving it
 // up loses the backlog, and an outage or a busy key can look the same. So the
 // trial alternates dials that have the cursor with probes, which have none.
+//
+// After HTTP 400 or 410 the dials are: from the previous frame, twice from the
+// position itself, and a probe. If the probe works, the cursor is given up.
+//
+// After any other refusal they are: three from the previous frame, and then probes
+// and dials with the cursor in turn. The cursor is given up once three probes have
+// worked. A failed probe starts the trial again, and an accepted cursor ends it.
 type cursorTrial struct {
 	// refusals counts the refused dials with the cursor since the last probe.
 	refusals     int
 	workedProbes int
-	// unclear is true after any refusal but HTTP 400 or 410, which plainly blame the request.
-	unclear bool
-	// refusedWithout is true if a dial with no cursor has failed too.
-	refusedWithout bool
+	// causeUnclear is true after any refusal but HTTP 400 or 410, which plainly blame the request.
+	causeUnclear bool
+	// probeWasRefused is true if a dial with no cursor has failed too.
+	probeWasRefused bool
 	// patientUntil is the earliest time for a verdict.
 	patientUntil time.Time
 }
@@ -37,11 +44,11 @@ func (t *cursorTrial) after(a attempt) {
 		*t = cursorTrial{}
 	case a.dial.Cursor == "":
 		if t.wantsProbe() { // the probe failed, so the evidence so far is void
-			*t = cursorTrial{unclear: true, refusedWithout: a.mayBlameRequest()}
+			*t = cursorTrial{causeUnclear: true, probeWasRefused: a.mayBlameRequest()}
 		}
 	case a.mayBlameRequest():
 		t.refusals++
-		t.unclear = t.unclear || f.Status != http.StatusBadRequest && f.Status != http.StatusGone
+		t.causeUnclear = t.causeUnclear || f.Status != http.StatusBadRequest && f.Status != http.StatusGone
 		serverError := f.Status >= 500 || f.CloseCode == closeInternalError
 		if serverError && t.patientUntil.IsZero() {
 			t.patientUntil = a.ended.Add(serverErrorPatience)
@@ -60,12 +67,12 @@ func (t *cursorTrial) waitAfterProbe() time.Duration {
 	return min(time.Duration(t.workedProbes)*time.Second, 10*time.Second)
 }
 
-// avoidsPrevious reports whether to try the position itself as the cursor, as the
+// triesPositionItself reports whether to try the position itself as the cursor, as the
 // frame before it may be the only one that has expired. That leaves the replay
 // unverified, so after unclear refusals it is the last try, and after server
 // errors, which tend to pass, it is not tried.
-func (t *cursorTrial) avoidsPrevious() bool {
-	if !t.unclear {
+func (t *cursorTrial) triesPositionItself() bool {
+	if !t.causeUnclear {
 		return t.refusals > 0
 	}
 	return t.workedProbes == probesForProof-1 && t.patientUntil.IsZero()
@@ -75,8 +82,8 @@ func (t *cursorTrial) avoidsPrevious() bool {
 func (t *cursorTrial) probeWorked(now time.Time) (giveUp bool) {
 	t.refusals = 0
 	t.workedProbes++
-	t.refusedWithout = false
-	if t.unclear && t.workedProbes < probesForProof || now.Before(t.patientUntil) {
+	t.probeWasRefused = false
+	if t.causeUnclear && t.workedProbes < probesForProof || now.Before(t.patientUntil) {
 		return false
 	}
 	*t = cursorTrial{}

@@ -19,8 +19,28 @@
 // many frames as the limit, the next could follow a silent jump to live. So the
 // machine dials again, unless it has proof that the replay was already over.
 //
+// Repeats can use up the limit too. The machine then dials once more, from the
+// position itself. If they fill that replay as well, the backlog is out of reach.
+//
+// # Gaps
+//
+//   - replay_limit: the overlap frame did not come, an unverified replay was
+//     full, or repeats left no room.
+//   - expired: the overlap frame did not come, after an outage longer than the retention.
+//   - log_reset: another event is at the position.
+//   - cursor_refused: only dials without the cursor work.
+//   - no_position: there was no cursor to dial with, and no backfill covers the outage.
+//
+// # Saving
+//
+// Recovery rebuilds the memory from records, so the machine asks for a save only
+// of what no record holds. The caller also saves at intervals, after each failed
+// connection, and at shutdown.
+//
 // # Where to look
 //
-// machine.go plans each dial, and connection.go sorts one connection's frames.
-// memory.go is what survives a crash. The other files each hold one judgement.
+// The table of transitions in machine_test.go shows each state by example.
+// machine.go plans each dial, overlap.go checks the start of a replay, and
+// connection.go sorts the frames after it. memory.go is what survives a crash.
+// The other files each hold one judgement.
 package resume

@@ -43,9 +43,9 @@ func (h *heldItems) take() []arrival {
 	return arrivals
 }
 
-// followOverlap reports whether the held items lie after the overlap frame in the
+// lieAfterOverlap reports whether the held items lie after the overlap frame in the
 // log, although they arrived first. A provider may repeat a frame at any time.
-func (h *heldItems) followOverlap(overlapTime time.Time, previousSID string) bool {
+func (h *heldItems) lieAfterOverlap(overlapTime time.Time, previousSID string) bool {
 	if h.firstNew == nil {
 		return false
 	}

@@ -86,9 +86,9 @@ type Machine struct {
 	conn    *connection
 	actions actionList
 
-	redials redialPolicy
-	stall   stallWatch
-	lessons lessons
+	redials   redialPolicy
+	stall     stallWatch
+	carryOver carryOver
 	// saved is true once this machine has asked for a checkpoint at a handshake.
 	saved bool
 }
@@ -111,16 +111,16 @@ func (m *Machine) State() State { return m.conn.state }
 // refusal or a stall, a handshake alone does not show that.
 func (m *Machine) Answering() bool {
 	greeting := &m.conn.greeting
-	return !m.stall.stopped && !greeting.complaining && (greeting.accepted || !m.redials.refusedAfterHandshake)
+	return !m.stall.heartbeatsStopped && !greeting.complaining && (greeting.accepted || !m.redials.refusedAfterHandshake)
 }
 
 // Plan chooses the next dial.
 func (m *Machine) Plan(now time.Time) Dial {
 	start := m.chooseStart(now)
 	if m.conn.redial == noRedial {
-		m.lessons.pace = pace{}
+		m.carryOver.pace = pace{}
 	}
-	m.conn = newConnection(m.opts, start, m.memory, &m.lessons, &m.actions)
+	m.conn = newConnection(m.opts, start, m.memory, &m.carryOver, &m.actions)
 	switch {
 	case start == fromPrevious:
 		m.conn.dial.Cursor = m.memory.Previous.SID
@@ -143,7 +143,7 @@ func (m *Machine) chooseStart(now time.Time) start {
 		return fromNow
 	case m.conn.redial == redialForRoom:
 		return fromVerifiedPosition
-	case memory.Previous.SID == "" || m.redials.cursor.avoidsPrevious():
+	case memory.Previous.SID == "" || m.redials.cursor.triesPositionItself():
 		return fromPosition
 	case memory.stillInLog(memory.Previous, now):
 		return fromPrevious
@@ -165,7 +165,7 @@ func (m *Machine) Connected(now time.Time, skew time.Duration) []Action {
 	// that a crash is followed by a gap and not by a second fresh start.
 	firstEver := memory.ReadThrough.IsZero()
 	if firstEver {
-		memory.readThrough(now)
+		memory.extendReadThrough(now)
 	}
 	if firstEver || !m.saved {
 		m.saved = true
@@ -211,12 +211,14 @@ func (m *Machine) Pong(received time.Time, idle time.Duration) []Action {
 	conn.greeting.lasted(received.Sub(conn.opened))
 	stalled := m.stall.pong(idle)
 	switch {
-	case stalled && m.stall.stopped:
+	case stalled && m.stall.sendsHeartbeats:
 		conn.abandon(m.stall.problem())
 	case stalled && m.memory.stillInLog(m.memory.Last, received) && !m.opts.NoCursor:
 		// The feed may be quiet or stuck. A replay tells which, and loses nothing.
 		conn.askRedial(redialToCheck)
-	case !m.stall.stopped:
+	case !m.stall.heartbeatsStopped:
+		// The feed is taken to be quiet. That includes a stalled one that cannot
+		// replay and never sent heartbeats, as a redial would cost it a gap.
 		conn.noteSilence(received, idle)
 	}
 	return m.actions
@@ -272,7 +274,7 @@ func (m *Machine) Disconnected(now time.Time, failure Failure) Outcome {
 		opened:        opened,
 		accepted:      conn.greeting.accepted,
 		reportedError: conn.greeting.reportedError,
-		useful:        conn.advanced || opened && now.Sub(conn.opened) > steadyTime,
+		useful:        conn.movedPosition || opened && now.Sub(conn.opened) > steadyTime,
 		redial:        conn.redial,
 	})
 	if outcome.KeyRefused && !conn.greeting.accepted {
@@ -280,7 +282,7 @@ func (m *Machine) Disconnected(now time.Time, failure Failure) Outcome {
 		m.memory.rewind(conn.readThroughBefore)
 	}
 	if conn.state == Searching && conn.redial == noRedial {
-		m.lessons.failedSearches++
+		m.carryOver.searches.cutShort++
 	}
 	conn.state = Disconnected
 	return outcome

@@ -246,7 +246,7 @@ var transitions = map[string][]step{
 		{"idle 10m", "", Replaying},
 		{"pong", "redial", Replaying},
 	},
-	"a probe that works once proves nothing after an unclear refusal": {
+	"a probe that works once proves nothing after an causeUnclear refusal": {
 		{"dial", "1", Disconnected},
 		{"refuse 404", "", Disconnected},
 		{"dial", "1", Disconnected},

@@ -34,9 +34,9 @@ type progress struct {
 	// ReadThrough is the time up to which the feed has been read. It is zero
 	// until the first handshake, and it moves on while a connected feed is quiet.
 	ReadThrough time.Time `json:"synced,omitzero"`
-	// Unusable is true from a rejected frame with no sid until the position moves.
+	// RejectedWithoutSID is true from a rejected frame with no sid until the position moves.
 	// The feed may be sending events that are not understood, so it is not quiet.
-	Unusable bool `json:"unusable,omitzero"`
+	RejectedWithoutSID bool `json:"unusable,omitzero"`
 	// NewestEvent is the latest time of an event at or before the position, by the provider's clock.
 	NewestEvent time.Time `json:"newest_event,omitzero"`
 	// InGap is true from a gap record to the next event, as one record covers all of that time.
@@ -113,7 +113,7 @@ func (m *Memory) Apply(body []byte) error {
 	}
 	if m.ReadThrough.IsZero() { // the checkpoint was lost, but the source had started
 		m.ReadThrough = r.Time
-		m.readThrough(r.ReceivedAt)
+		m.extendReadThrough(r.ReceivedAt)
 	}
 	return nil
 }
@@ -215,16 +215,16 @@ func (m *Memory) advance(key uint64, e *schema.XEvent, received time.Time) {
 	switch {
 	case m.opts.NoCursor && isEvent:
 		m.InGap = false
-		m.Unusable = false
+		m.RejectedWithoutSID = false
 		if !e.Time.IsZero() { // the time of arrival says nothing during a backfill
-			m.readThrough(m.loggedAt(e.Time, received))
+			m.extendReadThrough(m.loggedAt(e.Time, received))
 		}
 	case sid == "" && isEvent:
 		if m.Last.SID == "" { // on a feed with no sids, any event ends a gap
 			m.InGap = false
 		}
 	case sid == "" || m.opts.NoCursor:
-		m.Unusable = true
+		m.RejectedWithoutSID = true
 	case sid != m.Last.SID || m.InGap:
 		next := place{SID: sid, Logged: m.loggedAt(e.Time, received)}
 		if isEvent {
@@ -237,8 +237,8 @@ func (m *Memory) advance(key uint64, e *schema.XEvent, received time.Time) {
 func (m *Memory) moveTo(next place, happened, received time.Time) {
 	m.Previous = m.Last
 	m.Last = next
-	m.Unusable = false
-	m.readThrough(next.Logged)
+	m.RejectedWithoutSID = false
+	m.extendReadThrough(next.Logged)
 	if happened.After(m.NewestEvent) {
 		m.NewestEvent = happened
 	}
@@ -246,7 +246,9 @@ func (m *Memory) moveTo(next place, happened, received time.Time) {
 		m.InGap = false
 		m.Previous = place{} // it lies on the other side of the gap
 		// The gap covers all that has expired so far, and what expires during the next redial.
-		m.readThrough(received.Add(m.opts.Interval(time.Minute) - m.opts.Retention))
+		oldestInLog := received.Add(-m.opts.Retention)
+		redialMargin := m.opts.Interval(time.Minute)
+		m.extendReadThrough(oldestInLog.Add(redialMargin))
 	}
 	if m.Unverified != nil {
 		whole := m.Unverified.count(next.SID, happened)
@@ -305,7 +307,7 @@ func (m *Memory) rewind(t time.Time) {
 	}
 }
 
-func (m *Memory) readThrough(t time.Time) {
+func (m *Memory) extendReadThrough(t time.Time) {
 	if t.After(m.ReadThrough) {
 		m.ReadThrough = t
 	}

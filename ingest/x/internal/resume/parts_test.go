@@ -28,8 +28,8 @@ func TestRecentForgetsOnlyTheOldest(t *testing.T) {
 				t.Fatalf("key %d is forgotten", key)
 			}
 		}
-		if !set.has(0) || set.has(1) || set.chunkOf.Len() > 2*keysPerFrame*frames {
-			t.Errorf("has(0) = %t and has(1) = %t, among %d keys", set.has(0), set.has(1), set.chunkOf.Len())
+		if !set.has(0) || set.has(1) || set.keys.Len() > 2*keysPerFrame*frames {
+			t.Errorf("has(0) = %t and has(1) = %t, among %d keys", set.has(0), set.has(1), set.keys.Len())
 		}
 	}
 }

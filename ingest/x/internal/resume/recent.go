@@ -36,34 +36,55 @@ type recentKeys struct {
 	newest     uint8
 	chunkBytes int
 	changed    [chunks]bool
-	// chunkOf names the newest chunk with each key. It is one flat table, where a
-	// Go map costs three cache misses a lookup.
-	chunkOf *intmap.Map[uint64, uint8]
+	// keys has every key in the ring. It is one flat table of 8 bytes a slot,
+	// where a Go map costs three cache misses a lookup.
+	keys *intmap.Set[uint64]
+	// extraCopies counts the further places of the few keys that the ring has more than once.
+	extraCopies *intmap.Map[uint64, int]
 }
 
 // newRecentKeys remembers at least this many frames.
 func newRecentKeys(frames int) *recentKeys {
 	perChunk := min(max(frames, MinRecent)/(chunks-1)+1, ingest.MaxPart/keySize/keysPerFrame)
-	return &recentKeys{chunkBytes: perChunk * keysPerFrame * keySize, chunkOf: intmap.New[uint64, uint8](1024)}
+	return &recentKeys{
+		chunkBytes: perChunk * keysPerFrame * keySize,
+		keys:       intmap.NewSet[uint64](0), extraCopies: intmap.New[uint64, int](0),
+	}
 }
 
-func (r *recentKeys) has(key uint64) bool { return r.chunkOf.Has(key) }
+func (r *recentKeys) has(key uint64) bool { return r.keys.Has(key) }
 
 // add makes key the newest, also if it is there already.
 func (r *recentKeys) add(key uint64) {
 	if len(r.ring[r.newest]) >= r.chunkBytes {
 		r.newest = (r.newest + 1) % chunks
 		for b := r.ring[r.newest]; len(b) > 0; b = b[keySize:] {
-			old := binary.LittleEndian.Uint64(b)
-			if chunk, _ := r.chunkOf.Get(old); chunk == r.newest {
-				r.chunkOf.Del(old)
-			}
+			r.unindex(binary.LittleEndian.Uint64(b))
 		}
 		r.ring[r.newest] = r.ring[r.newest][:0]
 	}
 	r.ring[r.newest] = binary.LittleEndian.AppendUint64(r.ring[r.newest], key)
-	r.chunkOf.Put(key, r.newest)
+	r.index(key)
 	r.changed[r.newest] = true
+}
+
+func (r *recentKeys) index(key uint64) {
+	isNew := r.keys.Add(key)
+	if !isNew {
+		copies, _ := r.extraCopies.Get(key)
+		r.extraCopies.Put(key, copies+1)
+	}
+}
+
+func (r *recentKeys) unindex(key uint64) {
+	switch copies, _ := r.extraCopies.Get(key); copies {
+	case 0:
+		r.keys.Del(key)
+	case 1:
+		r.extraCopies.Del(key)
+	default:
+		r.extraCopies.Put(key, copies-1)
+	}
 }
 
 // takeChanges returns copies of the chunks that changed since the last call.
@@ -80,15 +101,14 @@ func (r *recentKeys) takeChanges() map[int64][]byte {
 
 func (r *recentKeys) load(parts map[int64][]byte, newest uint8) error {
 	r.newest = newest % chunks
-	for age := range uint8(chunks) { // oldest first
-		i := (r.newest + 1 + age) % chunks
+	for i := range r.ring {
 		part := parts[int64(i)]
 		if len(part)%keySize != 0 {
 			return fmt.Errorf("part %d has %d bytes, which is no whole number of keys", i, len(part))
 		}
 		r.ring[i] = append([]byte(nil), part...)
 		for ; len(part) > 0; part = part[keySize:] {
-			r.chunkOf.Put(binary.LittleEndian.Uint64(part), i)
+			r.index(binary.LittleEndian.Uint64(part))
 		}
 	}
 	return nil

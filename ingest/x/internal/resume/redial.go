@@ -171,7 +171,7 @@ func (p *redialPolicy) refusesKey(a attempt) bool {
 		return true
 	case !a.refusedAfterHandshake():
 		return false
-	case a.dial.Cursor != "" && !p.cursor.refusedWithout: // it may be the cursor
+	case a.dial.Cursor != "" && !p.cursor.probeWasRefused: // it may be the cursor
 		return false
 	case f.CloseCode == closePolicyViolation: // also sent while a dead connection holds the key's one slot
 		return !p.everAccepted

@@ -9,6 +9,9 @@ import (
 
 // A stallWatch notices a connection that answers pings and sends no frames. That
 // is normal for a quiet feed, unless the feed is known to send heartbeats.
+//
+// Only a WebSocket has pongs. An HTTP feed that sends no frames sends no bytes,
+// so the transport's idle timeout ends its connection.
 type stallWatch struct {
 	timeout time.Duration
 	// idle is the time since the last frame.
@@ -16,8 +19,8 @@ type stallWatch struct {
 	// controlFrames counts those of this connection.
 	controlFrames   int
 	sendsHeartbeats bool
-	// stopped is true from a stall of such a feed until its next event or heartbeat.
-	stopped bool
+	// heartbeatsStopped is true from a stall of such a feed until its next event or heartbeat.
+	heartbeatsStopped bool
 }
 
 func (w *stallWatch) connected() {
@@ -29,14 +32,14 @@ func (w *stallWatch) connected() {
 func (w *stallWatch) see(item *decode.Item, age time.Duration) {
 	w.idle = 0
 	if item.Class != decode.Control {
-		w.stopped = false
+		w.heartbeatsStopped = false
 		return
 	}
 	// A hello and the replies to a login come at the start. Heartbeats keep coming.
 	w.controlFrames++
 	if w.controlFrames >= 3 && age >= min(steadyTime, w.timeout/8) {
 		w.sendsHeartbeats = true
-		w.stopped = false
+		w.heartbeatsStopped = false
 	}
 }
 
@@ -45,7 +48,7 @@ func (w *stallWatch) pong(idle time.Duration) (stalled bool) {
 	w.idle += idle
 	stalled = w.idle >= w.timeout
 	if stalled && w.sendsHeartbeats {
-		w.stopped = true
+		w.heartbeatsStopped = true
 	}
 	return stalled
 }

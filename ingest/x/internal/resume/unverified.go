@@ -17,13 +17,13 @@ type unverifiedReplay struct {
 	Room int `json:"room"`
 }
 
-func (u *unverifiedReplay) filled() bool { return u.Seen >= max(u.Room, 1) }
+func (u *unverifiedReplay) full() bool { return u.Seen >= max(u.Room, 1) }
 
 // count takes the next frame, and reports whether it shows that the replay was
 // whole: an event that happened after the dial is a live one.
 func (u *unverifiedReplay) count(sid string, happened time.Time) (whole bool) {
 	if happened.After(u.Dialed) {
-		return !u.filled()
+		return !u.full()
 	}
 	if u.Seen == 0 {
 		u.Before = sid
