@@ -9,14 +9,25 @@ import (
 
 // Large batches are the fastest, but they take megabytes. So the feeds of a
 // process share the two that one feed needs at full speed, and a feed that finds
-// none free uses small ones of its own.
+// none free uses small ones. A feed holds a batch only while it has records in it.
 const (
 	maxAppendRecords = 2000
 	maxAppendBytes   = 2 << 20
 	smallBatchShare  = 16
 )
 
-var largeBatches = batchPool{free: []*batch{newBatch(1), newBatch(1)}}
+var (
+	largeBatches = batchPool{free: []*batch{newBatch(1), newBatch(1)}}
+	smallBatches = sync.Pool{New: func() any { return newBatch(smallBatchShare) }}
+)
+
+// takeBatch returns an empty batch, which the caller must release.
+func takeBatch() *batch {
+	if b := largeBatches.take(); b != nil {
+		return b
+	}
+	return smallBatches.Get().(*batch)
+}
 
 // A batch is the records of one append.
 type batch struct {
@@ -32,8 +43,6 @@ type batch struct {
 func newBatch(share int) *batch {
 	return &batch{maxRecords: maxAppendRecords / share, maxBytes: maxAppendBytes / share}
 }
-
-func (b *batch) large() bool { return b.maxRecords == maxAppendRecords }
 
 func (b *batch) full() bool { return len(b.records) == b.maxRecords || b.size >= b.maxBytes }
 
@@ -57,11 +66,16 @@ func (b *batch) addEvent(e *schema.XEvent) {
 	})
 }
 
-func (b *batch) reset() {
+func (b *batch) release() {
 	clear(b.records)
 	b.records = b.records[:0]
 	b.buffer = b.buffer[:0]
 	b.size = 0
+	if b.maxRecords == maxAppendRecords {
+		largeBatches.put(b)
+	} else {
+		smallBatches.Put(b)
+	}
 }
 
 // A batchPool holds empty batches. It is safe for concurrent use.
@@ -84,7 +98,6 @@ func (p *batchPool) take() *batch {
 }
 
 func (p *batchPool) put(b *batch) {
-	b.reset()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.free = append(p.free, b)

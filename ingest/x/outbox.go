@@ -16,7 +16,6 @@ type outbox struct {
 	log ingest.Log
 	// filling and inFlight are nil while they would be empty.
 	filling, inFlight *batch
-	smallBatches      batchPool
 	// result receives the outcome of the batch in flight. It is nil if there is none.
 	result <-chan error
 	// err is the log's first failure. After it, records are thrown away.
@@ -38,13 +37,7 @@ func (o *outbox) addEvent(e *schema.XEvent) {
 
 func (o *outbox) batchToFill() *batch {
 	if o.filling == nil {
-		o.filling = largeBatches.take()
-	}
-	if o.filling == nil {
-		o.filling = o.smallBatches.take()
-	}
-	if o.filling == nil {
-		o.filling = newBatch(smallBatchShare)
+		o.filling = takeBatch()
 	}
 	return o.filling
 }
@@ -98,11 +91,7 @@ func (o *outbox) appendInBackground(records []ingest.Record) <-chan error {
 
 // finish takes the outcome of the batch in flight.
 func (o *outbox) finish(err error) {
-	if o.inFlight.large() {
-		largeBatches.put(o.inFlight)
-	} else {
-		o.smallBatches.put(o.inFlight)
-	}
+	o.inFlight.release()
 	o.inFlight = nil
 	o.result = nil
 	o.err = err

@@ -16,17 +16,26 @@ type queue struct {
 	// ready has a value when take has something to return.
 	ready chan struct{}
 
-	mu             sync.Mutex
-	room           sync.Cond
-	filling, taken batch
-	err            error
-	discarding     bool
+	mu   sync.Mutex
+	room sync.Cond
+	// filling and taken are nil while they would be empty.
+	filling, taken *batch
+	// lent is true while a big frame, which is in the reader's memory, is in either of them.
+	lent       bool
+	err        error
+	discarding bool
 }
 
 type batch struct {
 	frames []Frame
 	bytes  []byte
-	big    bool
+}
+
+// All feeds share their empty batches, so that a quiet one holds none.
+var emptyBatches = sync.Pool{New: func() any { return new(batch) }}
+
+func (b *batch) full() bool {
+	return b != nil && (len(b.frames) >= maxBatchFrames || len(b.bytes) >= maxBatchBytes)
 }
 
 func newQueue() *queue {
@@ -39,23 +48,24 @@ func newQueue() *queue {
 func (q *queue) push(f Frame) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	b := &q.filling
-	for !q.discarding && (len(b.frames) >= maxBatchFrames || len(b.bytes) >= maxBatchBytes) {
+	for !q.discarding && q.filling.full() {
 		q.room.Wait()
 	}
 	if q.discarding {
 		return
 	}
-	b.big = len(f.Data) > bigFrame
-	if !b.big {
+	if q.filling == nil {
+		q.filling = emptyBatches.Get().(*batch)
+		q.signal()
+	}
+	b := q.filling
+	q.lent = len(f.Data) > bigFrame
+	if !q.lent {
 		b.bytes = append(b.bytes, f.Data...)
 		f.Data = b.bytes[len(b.bytes)-len(f.Data):]
 	}
 	b.frames = append(b.frames, f)
-	if len(b.frames) == 1 {
-		q.signal()
-	}
-	for !q.discarding && (b.big || q.taken.big) {
+	for !q.discarding && q.lent {
 		q.room.Wait()
 	}
 }
@@ -80,7 +90,11 @@ func (q *queue) signal() {
 func (q *queue) take() ([]Frame, error) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	q.filling, q.taken = q.taken, q.filling
+	if q.filling == nil {
+		return nil, q.err
+	}
+	q.taken = q.filling
+	q.filling = nil
 	q.room.Signal()
 	return q.taken.frames, q.err
 }
@@ -89,9 +103,18 @@ func (q *queue) take() ([]Frame, error) {
 func (q *queue) release() {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	clear(q.taken.frames)
-	q.taken = batch{frames: q.taken.frames[:0], bytes: q.taken.bytes[:0]}
-	q.room.Signal()
+	b := q.taken
+	if b == nil {
+		return
+	}
+	clear(b.frames)
+	*b = batch{frames: b.frames[:0], bytes: b.bytes[:0]}
+	emptyBatches.Put(b)
+	q.taken = nil
+	if q.filling == nil { // a big frame is the last in the queue, so none is left
+		q.lent = false
+		q.room.Signal()
+	}
 }
 
 // discard drops all later frames, so that the reader never blocks again.
