@@ -6,6 +6,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -82,6 +84,30 @@ func TestNeighboursNeedNoRecovery(t *testing.T) {
 func TestNeighboursOnThreeReplicas(t *testing.T) {
 	t.Parallel()
 	shareStream(t, Config{URL: natstest.StartCluster(t).URL, Replicas: 3}, 20)
+}
+
+func TestDeploymentsNeverShareABatchID(t *testing.T) {
+	t.Parallel()
+	s := natstest.Start(t)
+	published, err := s.JS.Conn().SubscribeSync("x.n")
+	must(t, errors.Join(err, s.JS.Conn().Flush()))
+	var ids []string
+	for _, name := range []string{"a", "b"} {
+		b := open(t, Config{URL: s.URL})
+		if !streamX(t, s.JS).CachedInfo().Config.AllowBatchPublish {
+			t.Skip("fast ingest came with nats-server 2.14")
+		}
+		once(t, b, name, func(c *counter) { must(t, c.add(2)) })
+		for range 2 {
+			msg, err := published.NextMsgWithContext(t.Context())
+			must(t, err)
+			tokens := strings.Split(msg.Reply, ".")
+			ids = append(ids, tokens[len(tokens)-6]) // <id>.<flow>.<gap mode>.<number>.<operation>.$FI
+		}
+	}
+	if len(slices.Compact(slices.Clone(ids))) != 2 {
+		t.Errorf("two batches of two records had the ids %q", ids)
+	}
 }
 
 func TestStrayRepliesAndForeignMessagesCostNothing(t *testing.T) {

@@ -38,14 +38,17 @@ type exchange struct {
 }
 
 func newExchange(stream, inbox string, b batch) *exchange {
-	e := &exchange{stream: stream, inbox: inbox, batch: b}
+	// The broker knows a fast-ingest batch by the inbox's last token alone. It would
+	// mix up the batches of two processes with the same id, and acknowledge the wrong records.
+	batchID := nuid.Next()
+	e := &exchange{stream: stream, inbox: inbox + "." + batchID + ".", batch: b}
 	e.msg.Header = nats.Header{
 		"Content-Type":                  {schema.ContentType},
 		jetstream.MsgIDHeader:           e.id[:],
 		jetstream.ExpectedLastSeqHeader: e.expectedLast[:],
 	}
 	if b.atomic {
-		e.msg.Header[batchIDHeader] = []string{nuid.Next()}
+		e.msg.Header[batchIDHeader] = []string{batchID}
 		e.msg.Header[batchSequenceHeader] = e.position[:]
 	}
 	return e

@@ -3,7 +3,6 @@ package appender
 import (
 	"context"
 	"fmt"
-	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -44,8 +43,6 @@ type wire struct {
 	inbox   string
 	replies chan *nats.Msg
 	timeout *time.Timer
-	// exchanges counts the batches, to give each its own reply subjects.
-	exchanges uint64
 }
 
 func (w *wire) open(c *nats.Conn) error {
@@ -66,8 +63,7 @@ func (w *wire) send(ctx context.Context, s *stream.Stream, b batch, sent func())
 			return ack{}, err
 		}
 	}
-	w.exchanges++
-	e := newExchange(s.Name(), w.inbox+"."+strconv.FormatUint(w.exchanges, 10)+".", b)
+	e := newExchange(s.Name(), w.inbox, b)
 	for i := range b.records {
 		for len(w.replies) > 0 { // the broker may have ended the batch already
 			answer, final, err := e.parse(<-w.replies)
