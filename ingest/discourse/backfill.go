@@ -20,13 +20,18 @@ type backfill struct {
 }
 
 func (b backfill) run(ctx context.Context) error {
-	cursors, err := b.reader.Owner.Cursors(ctx)
-	if err != nil || !cursors.Backfill.Unfinished() {
-		return err
+	for {
+		cursors, err := b.reader.Owner.Cursors(ctx)
+		if err != nil || !cursors.Backfill.Unfinished() {
+			return err
+		}
+		if err := b.read(ctx, cursors.Backfill); err != nil {
+			return err
+		}
 	}
-	return b.read(ctx, cursors.Backfill)
 }
 
+// read stops early if it had to wait for categories, so that the window is fetched again.
 func (b backfill) read(ctx context.Context, plan tracker.Backfill) error {
 	log := b.monitor.Log
 	log.Info("backfill is starting", "after", plan.Done, "up_to", plan.To)
@@ -43,6 +48,9 @@ func (b backfill) read(ctx context.Context, plan tracker.Backfill) error {
 		}
 	}
 	return b.reader.Pager.Scan(ctx, plan.Done, plan.To, func(w paging.Window) (bool, error) {
+		if waited, err := b.reader.AwaitFlags(ctx, w.Inside()); err != nil || waited {
+			return false, err
+		}
 		// This returns before the window is stored, so the next is fetched meanwhile.
 		_, err := b.reader.Publish(ctx, owner.Batch{Posts: w.Inside(), CheckFlags: true, BackfillThrough: w.Through, Stored: report})
 		return true, err

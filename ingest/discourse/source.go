@@ -106,13 +106,12 @@ func (s *Source) Run(ctx context.Context, log ingest.Log) error {
 		OnRelease: func(ids []int64) { rereads.Add(bus.News{Posts: ids}) },
 	})
 	rereads = reread.New(readers, directory, tasks)
-	scan := live.NewScan(live.Options{
-		Bus: messageBus, Readers: readers, Budget: s.budget, Tasks: tasks, OnUnannounced: directory.Distrust,
-	})
+	scan := live.NewScan(live.Options{Bus: messageBus, Readers: readers, Budget: s.budget, Tasks: tasks})
 	history := tasks.OnDemand(backfill{reader: readers.New("backfill", reader.Background), monitor: s.monitor}.run)
+	hooks := owner.Hooks{OnHistory: history.Wake, Rereading: rereads.Busy}
 	requests := log.Requests()
 
-	tasks.Go(func(ctx context.Context) error { return o.Run(ctx, history.Wake) })
+	tasks.Go(func(ctx context.Context) error { return o.Run(ctx, hooks) })
 	tasks.Go(func(ctx context.Context) error { return messageBus.Run(ctx, rereads.Add) })
 	tasks.Go(func(ctx context.Context) error { return rereads.Serve(ctx, requests) })
 	tasks.Go(scan.Run)

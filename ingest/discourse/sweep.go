@@ -110,6 +110,7 @@ func (s sweep) findBackdated(ctx context.Context, unseen []int64) error {
 	if hides, err := r.Pager.HidesBackdated(ctx, newest.Highest); err != nil || !hides {
 		return err
 	}
+	r.DistrustFlags()
 	if _, err := r.CatchUp(ctx, newest); err != nil {
 		return err
 	}

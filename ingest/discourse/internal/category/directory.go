@@ -20,6 +20,9 @@ const (
 	namePatience = 500 * time.Millisecond
 )
 
+// ErrNoListing is in the error of [Directory.Flags] if the posts are worth waiting for.
+var ErrNoListing = errors.New("the listing fails")
+
 // A Directory keeps what is known of a forum's categories, and asks again when
 // that is too old. It is safe for concurrent use.
 type Directory struct {
@@ -37,6 +40,8 @@ type Directory struct {
 	asked map[int64]time.Time
 	// expiries counts the calls of Expire.
 	expiries int
+	// listingDue is set until a listing has succeeded, or the forum has refused one for good.
+	listingDue bool
 	// next is the listing that has not begun yet.
 	next *round
 	// failure is the last listing's error. It is the answer until retryAt.
@@ -52,8 +57,7 @@ type round struct {
 
 func newRound() *round { return &round{wanted: map[int64]bool{}, done: make(chan struct{})} }
 
-// NewDirectory returns a directory whose flags are at most maxAge old. Only the
-// goroutines of tasks may ask it for flags.
+// NewDirectory returns a directory whose flags are at most maxAge old.
 func NewDirectory(getter Getter, rule Rule, maxAge time.Duration, tasks *task.Group) *Directory {
 	if !rule.strict() {
 		maxAge = nameAge
@@ -61,8 +65,8 @@ func NewDirectory(getter Getter, rule Rule, maxAge time.Duration, tasks *task.Gr
 	lister := NewLister(getter, rule.HasKey)
 	lister.keylessFirst = rule.SpareKey && rule.publicOnly()
 	d := &Directory{
-		rule: rule, maxAge: maxAge, lister: lister, backoff: retry.Backoff{Min: time.Second, Max: max(maxAge, time.Second)},
-		asked: map[int64]time.Time{}, next: newRound(),
+		rule: rule, maxAge: maxAge, lister: lister, backoff: retry.Backoff{Min: time.Second, Max: min(max(maxAge, time.Second), time.Minute)},
+		asked: map[int64]time.Time{}, next: newRound(), listingDue: true,
 	}
 	d.listings = tasks.OnDemand(d.list)
 	return d
@@ -72,7 +76,7 @@ func NewDirectory(getter Getter, rule Rule, maxAge time.Duration, tasks *task.Gr
 func (d *Directory) Cached() Flags {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return NewFlags(d.rule, d.known)
+	return Flags{rule: d.rule, known: d.known, listingDue: d.listingDue}
 }
 
 // Expire says that a category has changed, so the next call of Flags asks the forum.
@@ -111,7 +115,7 @@ func (d *Directory) Flags(ctx context.Context, ids []int64) (Flags, error) {
 		case <-impatient:
 			return d.answer(ids, oldest)
 		case <-ctx.Done():
-			return NewFlags(d.rule, nil), ctx.Err()
+			return Flags{rule: d.rule, listingDue: true}, ctx.Err()
 		}
 	}
 }
@@ -139,12 +143,12 @@ func (d *Directory) request(ids []int64, oldest time.Time) <-chan struct{} {
 func (d *Directory) answer(ids []int64, oldest time.Time) (Flags, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if !d.rule.strict() {
-		return NewFlags(d.rule, d.known), nil
+	fresh := d.known
+	if d.rule.strict() {
+		fresh = maps.Clone(d.known)
+		maps.DeleteFunc(fresh, func(id int64, _ Category) bool { return d.asked[id].Before(oldest) })
 	}
-	fresh := maps.Clone(d.known)
-	maps.DeleteFunc(fresh, func(id int64, _ Category) bool { return d.asked[id].Before(oldest) })
-	flags := NewFlags(d.rule, fresh)
+	flags := Flags{rule: d.rule, known: fresh, listingDue: d.listingDue}
 	i := slices.IndexFunc(ids, func(id int64) bool { return flags.Verdict(id) == Unknown })
 	if i < 0 {
 		return flags, nil
@@ -160,7 +164,11 @@ func (d *Directory) explain(id int64, c Category) error {
 	case c.Unlisted:
 		return fmt.Errorf(held+", as the key may not list its parent: give the key the read-only scope, "+
 			"or name the category in categories.include or categories.exclude", id)
-	case d.failure != nil:
+	case d.failure != nil && !d.rule.HasKey:
+		return fmt.Errorf(held+", as the filter depends on its parent, and %w: %w", id, ErrNoListing, d.failure)
+	case d.failure != nil && (d.listingDue || len(d.rule.Include) == 0):
+		return fmt.Errorf(held+", as it may be restricted, and %w: %w: if this lasts, give the key the read-only scope", id, ErrNoListing, d.failure)
+	case d.failure != nil: // for good, but the ids in Include need no listing
 		return fmt.Errorf(held+", as it may be restricted: %w: if this lasts, give the key the read-only scope", id, d.failure)
 	}
 	return fmt.Errorf(held+", as the forum does not list it or its parent: name it in categories.include or categories.exclude", id)
@@ -198,6 +206,8 @@ func (d *Directory) fail(err error, wait time.Duration) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.failure = err
+	unusable, _ := errors.AsType[unusableError](err)
+	d.listingDue = !unusable.lasting
 	d.retryAt = time.Now().Add(wait)
 }
 
@@ -205,6 +215,7 @@ func (d *Directory) learn(listing Listing, began time.Time, expiries int) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.failure = nil
+	d.listingDue = false
 	known := map[int64]Category{}
 	maps.Copy(known, d.known)
 	for _, id := range listing.Missing {

@@ -31,6 +31,8 @@ type unusableError struct {
 	reason string
 	// lasting is set if the endpoint is likely to answer the same next time.
 	lasting bool
+	// notFound may only mean that none of the wanted categories is there.
+	notFound bool
 }
 
 func (e unusableError) Error() string { return e.reason }
@@ -76,7 +78,7 @@ func (q *query) get(ctx context.Context, path string) (wireReply, error) {
 	case err != nil:
 		return reply, err
 	case status != http.StatusOK:
-		return reply, unusableError{reason: fmt.Sprint("status ", status), lasting: status == http.StatusForbidden}
+		return reply, unusableError{reason: fmt.Sprint("status ", status), lasting: status == http.StatusForbidden, notFound: status == http.StatusNotFound}
 	case json.Unmarshal(body, &reply, rawjson.Lenient) != nil:
 		return reply, unusableError{reason: "the reply is no list of categories"}
 	}

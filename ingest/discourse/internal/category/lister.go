@@ -69,6 +69,7 @@ func NewLister(getter Getter, keyed bool) *Lister {
 // knows which one works, it usually needs one request.
 func (l *Lister) List(ctx context.Context, wanted []int64) (Listing, error) {
 	var reasons []string
+	lasting := true
 	for _, keyless := range []bool{l.keylessFirst, !l.keylessFirst} {
 		if !keyless && !l.keyed {
 			continue
@@ -79,16 +80,17 @@ func (l *Lister) List(ctx context.Context, wanted []int64) (Listing, error) {
 			if !ok {
 				return listing, err
 			}
+			lasting = lasting && (unusable.lasting || unusable.notFound)
 			reasons = append(reasons, fmt.Sprintf("%s (%s)", attempt{e.path, keyless}, unusable))
 		}
 	}
-	return Listing{}, errors.New("no categories from " + strings.Join(reasons, ", "))
+	return Listing{}, unusableError{reason: "no categories from " + strings.Join(reasons, ", "), lasting: lasting}
 }
 
 func (l *Lister) try(ctx context.Context, e endpoint, keyless bool, wanted []int64) (Listing, error) {
 	a := attempt{e.path, keyless}
 	if s := l.skipped[a]; time.Now().Before(s.until) {
-		return Listing{}, unusableError{reason: s.reason}
+		return Listing{}, unusableError{reason: s.reason, lasting: true}
 	}
 	q := &query{getter: l.getter, keyless: keyless, wanted: wanted, found: map[int64]Category{}, parents: map[int64]int64{}}
 	err := e.read(q, ctx)

@@ -70,6 +70,9 @@ func (v Verdict) String() string { return [...]string{"unknown", "allowed", "den
 type Flags struct {
 	rule  Rule
 	known map[int64]Category
+	// listingDue is set if the forum has not listed its categories, but may yet. Even a
+	// source without a key must then wait for a parent that its filter depends on.
+	listingDue bool
 }
 
 // NewFlags keeps known, which the caller must not change afterwards.
@@ -97,7 +100,7 @@ func (f Flags) Verdict(id int64) Verdict {
 	switch {
 	case overlap(line, r.Exclude), needsFlag && c.Restricted:
 		return Denied
-	case r.HasKey && needsParent && !whole:
+	case (r.HasKey || f.listingDue) && needsParent && !whole:
 		return Unknown
 	case !included:
 		return Denied
@@ -105,6 +108,11 @@ func (f Flags) Verdict(id int64) Verdict {
 		return Unknown
 	}
 	return Allowed
+}
+
+// Denied returns the known categories that are denied, ascending.
+func (f Flags) Denied() []int64 {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.known)), func(id int64) bool { return f.Verdict(id) != Denied })
 }
 
 // Allowed returns the known categories that are allowed, ascending. It is not

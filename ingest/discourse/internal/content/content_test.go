@@ -52,6 +52,7 @@ func TestMedia(t *testing.T) {
 
 func TestWithoutReaderFields(t *testing.T) {
 	for post, want := range map[string]string{
+		`{"id":1,"polls":[{"voters":3}],"polls_votes":{},"current_user_reaction":null}`:        `{"id":1}`,
 		`{"yours":true,"id":1.0,"can_edit":true,"raw":"can_\u00e9","bookmark_name":"x"}`:       `{"id":1.0,"raw":"can_\u00e9"}`,
 		`{"reviewable_id":1,"locked":true,"notice":{},"deleted_by":{},"bookmarked":true}`:      `{}`,
 		`{"actions_summary":[{"id":8,"count":3},{"id":2,"count":4,"acted":true}],"a":[1, 2]}`:  `{"actions_summary":[{"id":2,"count":4}],"a":[1, 2]}`,

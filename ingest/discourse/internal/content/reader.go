@@ -20,8 +20,11 @@ func dependsOnReader(name []byte) bool {
 	switch string(name) {
 	case "yours", "bookmarked", "read", "acted", "deleted_by", "locked", "notice", "notice_created_by_user":
 		return true
+	case "polls", "polls_votes", "user_voted": // a poll's results and voters may be for staff alone
+		return true
 	}
-	return bytes.HasPrefix(name, []byte("can_")) || bytes.HasPrefix(name, []byte("bookmark_")) || bytes.HasPrefix(name, []byte("reviewable_"))
+	return bytes.HasPrefix(name, []byte("can_")) || bytes.HasPrefix(name, []byte("current_user_")) ||
+		bytes.HasPrefix(name, []byte("bookmark_")) || bytes.HasPrefix(name, []byte("reviewable_"))
 }
 
 var decoders = sync.Pool{New: func() any { return new(jsontext.Decoder) }}

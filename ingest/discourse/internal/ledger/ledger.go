@@ -32,12 +32,19 @@ type shard struct {
 
 // A topicFilter tells most of the topics that a shard has no post of, so that
 // a search for a topic need not unpack every shard.
-type topicFilter [64]uint64
+type topicFilter struct {
+	bits [64]uint64
+	// highest rules out every shard from before a topic began.
+	highest int64
+}
 
-func (f *topicFilter) add(topic int64) { f[uint64(topic)/64%64] |= 1 << (uint64(topic) % 64) }
+func (f *topicFilter) add(topic int64) {
+	f.bits[uint64(topic)/64%64] |= 1 << (uint64(topic) % 64)
+	f.highest = max(f.highest, topic)
+}
 
 func (f *topicFilter) mayHave(topic int64) bool {
-	return f[uint64(topic)/64%64]>>(uint64(topic)%64)&1 == 1
+	return topic <= f.highest && f.bits[uint64(topic)/64%64]>>(uint64(topic)%64)&1 == 1
 }
 
 // Load takes a shard from a checkpoint. It checks the shard, so that unpacking
@@ -99,21 +106,23 @@ func (l *Ledger) Published(after, through int64) iter.Seq[int64] {
 	}
 }
 
-// InTopics returns, ascending, the ids of the posts that were last published in
-// one of the topics. Those that were removed since are included.
-func (l *Ledger) InTopics(topics []int64) (ids []int64) {
+// InTopics yields, ascending, the posts that were last published in one of the
+// topics. Those that were removed since are included.
+func (l *Ledger) InTopics(topics []int64) iter.Seq2[int64, Entry] {
 	topics = slices.Sorted(slices.Values(topics))
-	for _, s := range l.shards {
-		if !slices.ContainsFunc(topics, s.topics.mayHave) {
-			continue
-		}
-		for i, e := range l.open(s) {
-			if _, found := slices.BinarySearch(topics, e.Topic); found && e.Topic != 0 {
-				ids = append(ids, s.number*shardSize+int64(i))
+	return func(yield func(int64, Entry) bool) {
+		for _, s := range l.shards {
+			if !slices.ContainsFunc(topics, s.topics.mayHave) {
+				continue
+			}
+			for i, e := range l.open(s) {
+				_, found := slices.BinarySearch(topics, e.Topic)
+				if found && e.Topic != 0 && !yield(s.number*shardSize+int64(i), e) {
+					return
+				}
 			}
 		}
 	}
-	return ids
 }
 
 // Compact packs every shard, which is how an idle forum keeps its ledger.

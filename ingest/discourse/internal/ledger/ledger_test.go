@@ -1,6 +1,7 @@
 package ledger
 
 import (
+	"maps"
 	"math/rand/v2"
 	"slices"
 	"testing"
@@ -76,7 +77,7 @@ func TestInTopics(t *testing.T) {
 			t.Fatal(err)
 		}
 	}
-	if got := loaded.InTopics([]int64{99, 7}); !slices.Equal(got, []int64{5, 9 * shardSize}) {
+	if got := slices.Sorted(maps.Keys(maps.Collect(loaded.InTopics([]int64{99, 7})))); !slices.Equal(got, []int64{5, 9 * shardSize}) {
 		t.Fatalf("the posts of topic 7 are %v", got)
 	}
 }
@@ -138,7 +139,7 @@ func BenchmarkLoad(b *testing.B) {
 		}
 	}
 	began := time.Now()
-	l.InTopics([]int64{1_000_000})
+	_ = maps.Collect(l.InTopics([]int64{1_990_000})) // a recent topic
 	b.ReportMetric(time.Since(began).Seconds(), "s/topic")
 	total, largest := size(parts)
 	b.ReportMetric(float64(total)/float64(posts), "B/post")

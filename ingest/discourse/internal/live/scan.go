@@ -30,17 +30,14 @@ type Options struct {
 	Readers reader.Factory
 	Budget  *api.Budget
 	Tasks   *task.Group
-	// OnUnannounced is called before posts that the bus did not announce are published.
-	OnUnannounced func()
 }
 
 // A Scan reads the newest page whenever the bus or its timer says so.
 type Scan struct {
-	bus           *Bus
-	reader        *reader.Reader
-	budget        *api.Budget
-	secondLook    *secondLook
-	onUnannounced func()
+	bus        *Bus
+	reader     *reader.Reader
+	budget     *api.Budget
+	secondLook *secondLook
 
 	settled     settledID
 	warnPastEnd sync.Once
@@ -49,7 +46,7 @@ type Scan struct {
 // NewScan makes no request.
 func NewScan(opts Options) *Scan {
 	return &Scan{
-		bus: opts.Bus, reader: opts.Readers.New("live", reader.Urgent), budget: opts.Budget, onUnannounced: opts.OnUnannounced,
+		bus: opts.Bus, reader: opts.Readers.New("live", reader.Urgent), budget: opts.Budget,
 		secondLook: newSecondLook(opts.Readers.New("second look", reader.Background), opts.Tasks),
 	}
 }
@@ -84,6 +81,7 @@ func (s *Scan) Run(ctx context.Context) error {
 		}
 
 		began := time.Now()
+		s.reader.ExpectPost(awaited.any())
 		newest, news, err := s.scan(ctx, signalled, awaited.count)
 		if err != nil {
 			return err
@@ -100,6 +98,7 @@ func (s *Scan) Run(ctx context.Context) error {
 		}
 		highest = max(highest, newest.Highest)
 		awaited.found(news)
+		s.reader.ExpectPost(awaited.any())
 		timer.Reset(awaited.nextScan(s.bus.scanInterval()))
 		if err := retry.Sleep(ctx, time.Until(began.Add(scanGap))); err != nil {
 			return err
@@ -131,7 +130,7 @@ func (s *Scan) scan(ctx context.Context, signalled bool, announced int) (newest 
 		})
 	}
 	if s.hasUnannounced(newest, cursors.Position, announced) {
-		s.onUnannounced()
+		s.reader.DistrustFlags()
 	}
 	s.settled.follow(cursors.Position, time.Now())
 	news, err = s.reader.CatchUp(ctx, newest)

@@ -109,6 +109,8 @@ func (o *Owner) CheckNewest(ctx context.Context, newest api.Page) (tracker.Misma
 // A Batch is posts on their way to the owner.
 type Batch struct {
 	Posts []api.Post
+	// Newest is as in [tracker.Sighting].
+	Newest []api.Post
 	// CheckFlags asks for fresh flags even if no post has changed, to notice a
 	// category that has become restricted.
 	CheckFlags bool
@@ -132,7 +134,7 @@ func (o *Owner) Observe(ctx context.Context, b Batch, f DatedFlags) (outcome tra
 	outcomes := make(chan *tracker.Outcome, 1)
 	err = o.send(ctx, func() error {
 		o.encoder.MarkOversize(b.Posts, f.Flags)
-		sighting := tracker.Sighting{Posts: b.Posts, Flags: f.Flags, BackfillThrough: b.BackfillThrough}
+		sighting := tracker.Sighting{Posts: b.Posts, Newest: b.Newest, Flags: f.Flags, BackfillThrough: b.BackfillThrough}
 		if time.Since(f.CheckedAt) > maxQueueTime && o.tracker.HasNews(sighting) {
 			outcomes <- nil
 			return nil

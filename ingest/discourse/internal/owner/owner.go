@@ -36,14 +36,23 @@ type Options struct {
 	Watched *bus.Listener
 }
 
+// Hooks join a running [Owner] to the loops.
+type Hooks struct {
+	// OnHistory is called whenever there may be history for the backfill to read.
+	OnHistory func()
+	// Rereading reports whether a bus message has yet to be acted on. The positions on
+	// the bus are not saved meanwhile, so that a restart gets the message again.
+	Rereading func() bool
+}
+
 // An Owner holds the tracker and the Log. The methods in this file are for its own
 // goroutine, and those in jobs.go for any other.
 type Owner struct {
 	opts Options
 	jobs chan job
 	// started is closed once the source has a saved position.
-	started   chan struct{}
-	onHistory func()
+	started chan struct{}
+	hooks   Hooks
 
 	tracker *tracker.Tracker
 	encoder record.Encoder
@@ -75,10 +84,9 @@ func (o *Owner) MoveTo(position int64) error {
 
 // Run does jobs until ctx ends, and saves after each change, at most once per
 // [ingest.SaveInterval]. Right after the start it saves sooner, changed or not,
-// or a crash loop would never record the requests that it spends. It calls
-// onHistory whenever there may be history for the backfill to read.
-func (o *Owner) Run(ctx context.Context, onHistory func()) error {
-	o.onHistory = onHistory
+// or a crash loop would never record the requests that it spends.
+func (o *Owner) Run(ctx context.Context, hooks Hooks) error {
+	o.hooks = hooks
 	if o.tracker.Started() {
 		if err := o.begin(); err != nil {
 			return err
@@ -128,7 +136,7 @@ func (o *Owner) planBackfill() {
 	o.tracker.PlanBackfill(o.opts.BackfillAfter)
 	if b := o.tracker.Cursors().Backfill; b.To > 0 {
 		o.opts.Monitor.Backfill(Progress(b))
-		o.onHistory()
+		o.hooks.OnHistory()
 	}
 }
 
@@ -144,7 +152,9 @@ func (o *Owner) Save() error {
 	}
 	o.spendingUnsaved = false
 	extras := tracker.Extras{Spending: o.opts.Budget.Spending()}
-	if watched := o.opts.Watched.Save(); !bytes.Equal(watched, o.savedWatched) {
+	watched := o.opts.Watched.Save()
+	rereading := o.hooks.Rereading != nil && o.hooks.Rereading()
+	if !rereading && !bytes.Equal(watched, o.savedWatched) {
 		o.savedWatched = watched
 		extras.Watched = watched
 	}

@@ -2,6 +2,7 @@ package reader
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync"
@@ -18,6 +19,9 @@ import (
 const (
 	// heldRetryInterval is how often the categories of held posts are asked for again.
 	heldRetryInterval = 10 * time.Second
+	// heldSampleInterval is how often some held posts are read again although their
+	// category is still unknown. They may have been moved or deleted.
+	heldSampleInterval = 5 * time.Minute
 	// maxHeld bounds the posts that are held back.
 	maxHeld = 100_000
 )
@@ -37,11 +41,12 @@ type publisher struct {
 	mu sync.Mutex
 	// held maps a post to its category. Posts that do not fit, or that a restart
 	// forgets, are left to the sweep.
-	held map[int64]int64
+	held      map[int64]int64
+	sampledAt time.Time
 }
 
 func newPublisher(opts Options, h *health) *publisher {
-	p := &publisher{owner: opts.Owner, directory: opts.Directory, health: h, released: opts.OnRelease, held: map[int64]int64{}}
+	p := &publisher{owner: opts.Owner, directory: opts.Directory, health: h, released: opts.OnRelease, held: map[int64]int64{}, sampledAt: time.Now()}
 	p.recheck = opts.Tasks.OnDemand(p.recheckHeld)
 	return p
 }
@@ -126,7 +131,24 @@ func (p *publisher) release(flags category.Flags, problem error) {
 	if problem != nil {
 		p.health.fail("categories", problem)
 	}
+	if time.Since(p.sampledAt) >= heldSampleInterval && !errors.Is(problem, category.ErrNoListing) {
+		p.sampledAt = time.Now()
+		p.released(p.takeSample())
+	}
 	p.recheck.Wake()
+}
+
+// takeSample forgets a few held posts, and returns them. The caller holds the lock.
+func (p *publisher) takeSample() (ids []int64) {
+	const size = 5
+	for id := range p.held {
+		ids = append(ids, id)
+		delete(p.held, id)
+		if len(ids) == size {
+			break
+		}
+	}
+	return ids
 }
 
 // hiddenCategories returns those of ids that the forum no longer shows to this reader.

@@ -19,6 +19,7 @@ import (
 	"github.com/feedgate/feedgate/ingest/discourse/internal/paging"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/task"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
+	"github.com/feedgate/feedgate/internal/retry"
 )
 
 var errRecentPostsGone = errors.New("the forum's posts end below all the newest that it had: check the url and the " +
@@ -101,6 +102,35 @@ func (r *Reader) Publish(ctx context.Context, b owner.Batch) (tracker.Outcome, e
 // HiddenCategories returns those of ids that the forum no longer shows.
 func (r *Reader) HiddenCategories(ctx context.Context, ids []int64) []int64 {
 	return r.publisher.hiddenCategories(ctx, ids)
+}
+
+// ExpectPost says whether the bus has announced a post that has not been found. If the
+// newest page fails, the reader then looks further for it by id.
+func (r *Reader) ExpectPost(expected bool) {
+	if expected && !r.salvager.postExpected {
+		r.salvager.reach = 0 // the ids that were tried may have been handed out since
+	}
+	r.salvager.postExpected = expected
+}
+
+// DistrustFlags is to be called before new posts that the bus did not announce are published.
+func (r *Reader) DistrustFlags() { r.publisher.directory.Distrust() }
+
+// AwaitFlags waits for as long as the posts would be held back because the forum
+// lists no categories. If it has waited, the posts are stale.
+func (r *Reader) AwaitFlags(ctx context.Context, posts []api.Post) (waited bool, err error) {
+	for {
+		_, problem := r.publisher.directory.Flags(ctx, CategoriesOf(posts))
+		if !errors.Is(problem, category.ErrNoListing) {
+			r.health.succeed(r.name)
+			return waited, ctx.Err()
+		}
+		r.health.fail(r.name, problem)
+		waited = true
+		if err := retry.Sleep(ctx, heldRetryInterval); err != nil {
+			return true, err
+		}
+	}
 }
 
 // NewLookup returns a way to read posts by id, at this reader's priority.

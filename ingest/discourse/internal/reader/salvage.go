@@ -14,10 +14,13 @@ import (
 )
 
 const (
-	// Reading upward by id ends after so many ids in a row that are no posts. While
-	// nothing is found it goes on for a whole page, once per longProbeInterval.
+	// Reading upward by id ends after shortProbe ids in a row that are no posts. If it
+	// has found nothing, a long probe tries a page's worth of ids further up: each time
+	// that a post is expected, or else once per longProbeInterval.
 	shortProbe        = 5
 	longProbeInterval = 5 * time.Minute
+	// maxReach is how far long probes go before they start over.
+	maxReach = 20 * api.PageSize
 	// maxSalvaged is more than the posts from the last served page to the newest.
 	maxSalvaged = 3 * api.PageSize
 )
@@ -32,7 +35,10 @@ type salvager struct {
 	budget *api.Budget
 	owner  *owner.Owner
 
+	postExpected  bool
 	lastLongProbe time.Time
+	// reach counts the ids that long probes have tried in vain.
+	reach int64
 }
 
 // policy uses part of the burst even for a background loop, as a page by id takes many requests.
@@ -112,23 +118,17 @@ func (s *salvager) readUpward(ctx context.Context, lookup Lookup) (api.Page, err
 		return api.Page{}, err
 	}
 	from := max(lastServed, cursors.Position+1)
-	patience := shortProbe
-	if time.Since(s.lastLongProbe) >= longProbeInterval {
+	posts, err := probe(ctx, lookup, from, shortProbe)
+	if err == nil && len(posts) == 0 && (s.postExpected || time.Since(s.lastLongProbe) >= longProbeInterval) {
 		s.lastLongProbe = time.Now()
-		patience = api.PageSize
+		posts, err = probe(ctx, lookup, from+shortProbe+s.reach, api.PageSize)
+		s.reach = (s.reach + api.PageSize) % maxReach
 	}
-	var posts []api.Post
-	for id, misses := from, 0; misses < patience && len(posts) < maxSalvaged; id++ {
-		post, found, err := lookup.Read(ctx, id)
-		if err != nil {
-			return api.Page{}, err
-		}
-		misses++
-		if found {
-			posts = append(posts, post)
-			patience = shortProbe
-			misses = 0
-		}
+	if err != nil {
+		return api.Page{}, err
+	}
+	if len(posts) > 0 {
+		s.reach = 0
 	}
 	// A first start takes its position from this page. If that were too low,
 	// history would be published as new posts.
@@ -139,6 +139,23 @@ func (s *salvager) readUpward(ctx context.Context, lookup Lookup) (api.Page, err
 	page := api.PageOf(posts, from, 0)
 	page.Highest = max(page.Highest, from-1)
 	return page, nil
+}
+
+// probe reads ids upward. It gives up after patience misses, or shortProbe once it has found a post.
+func probe(ctx context.Context, lookup Lookup, from int64, patience int) (posts []api.Post, err error) {
+	for id, misses := from, 0; misses < patience && len(posts) < maxSalvaged; id++ {
+		post, found, err := lookup.Read(ctx, id)
+		if err != nil {
+			return nil, err
+		}
+		misses++
+		if found {
+			posts = append(posts, post)
+			patience = shortProbe
+			misses = 0
+		}
+	}
+	return posts, nil
 }
 
 // unreadablePage is for a key that may only list posts. As long as the newest page

@@ -62,16 +62,27 @@ func (f Refresh) newPosts(ctx context.Context, ids []int64) (older []int64, err 
 	if err != nil || first == len(ids) || cursors.HistorySearch.Active() { // only the live scan can end that search
 		return older, err
 	}
+	fetch := f.reader.NextFetch()
 	newest, err := f.reader.NewestPage(ctx)
 	if err != nil {
 		return nil, err
 	}
+	f.reader.DistrustFlags()
 	if _, err := f.reader.CatchUp(ctx, newest); err != nil {
 		return nil, err
 	}
-	published, err := owner.Ask(ctx, f.reader.Owner, func(t *tracker.Tracker) []int64 { return t.Published(ids[first:]) })
+	// A post can be deleted while the live scan is still publishing it.
+	unlisted := slices.DeleteFunc(slices.Clone(ids[first:]), newest.Has)
+	published, err := owner.Ask(ctx, f.reader.Owner, func(t *tracker.Tracker) []int64 {
+		t.NoteGone(unlisted, fetch)
+		return t.Published(ids[first:])
+	})
+	older = slices.Clone(older)
 	for _, id := range published {
 		f.changed[id] = tracker.Created
+		if !newest.Has(id) {
+			older = append(older, id)
+		}
 	}
 	return older, err
 }
@@ -106,7 +117,19 @@ func (f Refresh) topPage(ctx context.Context, ids []int64) (rest []int64, err er
 }
 
 func (f Refresh) publish(ctx context.Context, posts []api.Post) error {
-	outcome, err := f.reader.Publish(ctx, owner.Batch{Posts: posts})
+	batch := owner.Batch{Posts: posts}
+	doubtful, err := owner.Ask(ctx, f.reader.Owner, func(t *tracker.Tracker) bool { return t.LooksReplaced(posts) })
+	if err != nil {
+		return err
+	}
+	if doubtful {
+		newest, err := f.reader.Pager.Page(ctx, 0)
+		if err != nil {
+			return err
+		}
+		batch.Newest = newest.Posts
+	}
+	outcome, err := f.reader.Publish(ctx, batch)
 	f.note(outcome.Changes)
 	return err
 }
@@ -154,7 +177,7 @@ func (f Refresh) ByID(ctx context.Context, ids, visibleIDs []int64) (absent []in
 func (f Refresh) remove(ctx context.Context, ids []int64, fetch uint64, highestSeen int64) error {
 	r := f.reader
 	ids, err := owner.Ask(ctx, r.Owner, func(t *tracker.Tracker) []int64 {
-		t.StillRemoved(ids, fetch)
+		t.NoteGone(ids, fetch)
 		return t.Published(ids)
 	})
 	if err != nil || len(ids) == 0 {

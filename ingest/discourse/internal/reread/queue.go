@@ -31,6 +31,8 @@ type idQueue struct {
 	ids map[int64]bool
 	// waiting are the requests that get their reply once the queued ids are read.
 	waiting []ingest.Request
+	// reading is set during a round, and stays set if that is cut short.
+	reading bool
 }
 
 func newIDQueue(tasks *task.Group, read readFunc) *idQueue {
@@ -67,6 +69,7 @@ func (q *idQueue) round(ctx context.Context) error {
 	if err := q.read(ctx, ids, waiting); err != nil {
 		return err
 	}
+	q.finishRound()
 	return retry.Sleep(ctx, time.Until(began.Add(roundGap)))
 }
 
@@ -74,7 +77,20 @@ func (q *idQueue) take() ([]int64, []ingest.Request) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	ids, waiting := slices.Sorted(maps.Keys(q.ids)), q.waiting
+	q.reading = true
 	q.ids = nil
 	q.waiting = nil
 	return ids, waiting
+}
+
+func (q *idQueue) finishRound() {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.reading = false
+}
+
+func (q *idQueue) busy() bool {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.reading || len(q.ids) > 0
 }

@@ -19,17 +19,28 @@ import (
 	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
 )
 
+const (
+	// topicHead is how many of a topic's posts are read ahead of other topics' older
+	// posts. Each may cost a page.
+	topicHead = 10
+	// suspectSample is how many of a suspect topic's newest posts are read.
+	suspectSample = 3
+)
+
 var errQueueFull = errors.New("too many posts are waiting to be read again: try later")
 
 // Queues hold what waits to be read again. Each has a reader of its own, so that a
 // long topic delays no single post.
 type Queues struct {
 	posts, topics *idQueue
+	// tails are the older posts of long topics.
+	tails    *idQueue
+	closures *task.OnDemand
 	// suspects are topics that may have moved out of the reader's sight.
 	suspects  *idQueue
 	directory *category.Directory
 
-	postReader, topicReader, suspectReader *reader.Reader
+	postReader, topicReader, tailReader, suspectReader *reader.Reader
 }
 
 // New returns empty queues. Only the goroutines of tasks may add to them.
@@ -38,10 +49,13 @@ func New(readers reader.Factory, directory *category.Directory, tasks *task.Grou
 		directory:     directory,
 		postReader:    readers.New("posts", reader.Urgent),
 		topicReader:   readers.New("topics", reader.Urgent),
+		tailReader:    readers.New("long topics", reader.Urgent),
 		suspectReader: readers.New("suspects", reader.Background),
 	}
 	q.posts = newIDQueue(tasks, q.readPosts)
 	q.topics = newIDQueue(tasks, q.readTopics)
+	q.tails = newIDQueue(tasks, q.readTails)
+	q.closures = tasks.OnDemand((&closures{reader: readers.New("closed categories", reader.Background), directory: directory}).remove)
 	q.suspects = newIDQueue(tasks, q.readSuspects)
 	return q
 }
@@ -50,11 +64,15 @@ func New(readers reader.Factory, directory *category.Directory, tasks *task.Grou
 func (q *Queues) Add(news bus.News) {
 	if news.Categories {
 		q.directory.Expire()
+		q.closures.Wake()
 	}
 	q.posts.add(news.Posts)
 	q.topics.add(news.Topics)
 	q.suspects.add(news.SuspectTopics)
 }
+
+// Busy reports whether a change that was signalled has yet to be read.
+func (q *Queues) Busy() bool { return q.posts.busy() || q.topics.busy() || q.tails.busy() }
 
 // Serve takes the commands that are sent to the source.
 func (q *Queues) Serve(ctx context.Context, requests <-chan ingest.Request) error {
@@ -96,17 +114,29 @@ func (q *Queues) readPosts(ctx context.Context, ids []int64, waiting []ingest.Re
 }
 
 func (q *Queues) readTopics(ctx context.Context, topics []int64, _ []ingest.Request) error {
-	ids, err := owner.Ask(ctx, q.topicReader.Owner, func(t *tracker.Tracker) []int64 { return t.InTopics(topics) })
+	byTopic, err := owner.Ask(ctx, q.topicReader.Owner, func(t *tracker.Tracker) map[int64][]int64 { return t.InTopics(topics) })
 	if err != nil {
 		return err
 	}
-	_, err = refreshSoon(ctx, q.topicReader, ids)
+	var heads []int64
+	for _, ids := range byTopic {
+		older := max(len(ids)-topicHead, 0)
+		q.tails.add(ids[:older])
+		heads = append(heads, ids[older:]...)
+	}
+	slices.Sort(heads)
+	_, err = refreshSoon(ctx, q.topicReader, heads)
 	return err
 }
 
-// readSuspects reads one post of each topic, and the rest only if that one has changed.
+func (q *Queues) readTails(ctx context.Context, ids []int64, _ []ingest.Request) error {
+	_, err := refreshSoon(ctx, q.tailReader, ids)
+	return err
+}
+
+// readSuspects reads the newest posts of each topic, and the rest only if one of those has changed.
 func (q *Queues) readSuspects(ctx context.Context, topics []int64, _ []ingest.Request) error {
-	topicOf, err := owner.Ask(ctx, q.suspectReader.Owner, func(t *tracker.Tracker) map[int64]int64 { return t.NewestInTopics(topics) })
+	topicOf, err := owner.Ask(ctx, q.suspectReader.Owner, func(t *tracker.Tracker) map[int64]int64 { return t.NewestInTopics(topics, suspectSample) })
 	if err != nil {
 		return err
 	}

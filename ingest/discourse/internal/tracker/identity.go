@@ -79,15 +79,18 @@ func (d *identity) remember(p *api.Post) {
 }
 
 // check notes the ids that now mean other posts, and fails once there are too many.
-func (d *identity) check(posts []api.Post) error {
+func (d *identity) check(posts []api.Post, newest ...api.Post) error {
 	var highestSame int64
+	if len(newest) > 0 {
+		posts = slices.Concat(posts, newest)
+	}
 	for i := range posts {
 		p := &posts[i]
 		known := d.find(p.ID)
 		switch {
 		case known == nil || !p.IsSound() || p.Withdrawn:
 		case known.matches(p):
-			highestSame = p.ID
+			highestSame = max(highestSame, p.ID)
 		default:
 			d.reused[p.ID] = true
 		}
@@ -165,6 +168,15 @@ func (d *identity) unmarshal(part []byte) error {
 		d.recent = append(d.recent, p)
 	}
 	return nil
+}
+
+// LooksReplaced reports whether one of posts has another time and another text than
+// before. Only a later post can tell whether it is still the same one.
+func (t *Tracker) LooksReplaced(posts []api.Post) bool {
+	return slices.ContainsFunc(posts, func(p api.Post) bool {
+		known := t.identity.find(p.ID)
+		return known != nil && p.IsSound() && !p.Withdrawn && !known.matches(&p)
+	})
 }
 
 // A Mismatch is a way in which the forum's newest page does not fit what is known.

@@ -1,6 +1,7 @@
 package tracker
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
@@ -72,19 +73,56 @@ func (t *Tracker) Reportable(ids []int64) []int64 {
 	})
 }
 
-// InTopics returns, ascending, the ids of the posts that were last published in the topics.
-func (t *Tracker) InTopics(topics []int64) []int64 { return t.ledger.InTopics(topics) }
+// InTopics maps topics to the ids, ascending, of the posts that were last published in them.
+func (t *Tracker) InTopics(topics []int64) map[int64][]int64 {
+	byTopic := map[int64][]int64{}
+	for id, entry := range t.ledger.InTopics(topics) {
+		byTopic[entry.Topic] = append(byTopic[entry.Topic], id)
+	}
+	return byTopic
+}
 
-// NewestInTopics maps the newest published post of each of the topics to its topic.
-func (t *Tracker) NewestInTopics(topics []int64) map[int64]int64 {
-	topicOf, done := map[int64]int64{}, map[int64]bool{}
-	for _, id := range slices.Backward(t.ledger.InTopics(topics)) {
-		if entry := t.ledger.Get(id); entry.Status == ledger.Published && !done[entry.Topic] {
-			done[entry.Topic] = true
-			topicOf[id] = entry.Topic
+// NewestInTopics maps the n newest published posts of each of the topics to their topic.
+func (t *Tracker) NewestInTopics(topics []int64, n int) map[int64]int64 {
+	topicOf := map[int64]int64{}
+	for topic, ids := range t.InTopics(topics) {
+		taken := 0
+		for i := len(ids) - 1; i >= 0 && taken < n; i-- {
+			if t.IsPublished(ids[i]) {
+				topicOf[ids[i]] = topic
+				taken++
+			}
 		}
 	}
 	return topicOf
+}
+
+// A Slice is the result of a search that has come as far as the id Through.
+type Slice struct {
+	IDs     []int64
+	Through int64
+}
+
+// InCategories searches the next thousand published posts above an id for those in the categories.
+func (t *Tracker) InCategories(categories []int64, after int64) Slice {
+	const size = 1000
+	slice, searched := Slice{Through: after}, 0
+	for id := range t.ledger.Published(after, api.MaxID) {
+		if slices.Contains(categories, t.ledger.Get(id).Category) {
+			slice.IDs = append(slice.IDs, id)
+		}
+		slice.Through = id
+		searched++
+		if searched == size {
+			break
+		}
+	}
+	return slice
+}
+
+// AllPublishedCategories returns the categories whose posts are being published.
+func (t *Tracker) AllPublishedCategories() []int64 {
+	return slices.Sorted(maps.Keys(t.categories.since))
 }
 
 // PublishedCategories returns the categories of these posts, as far as they are still published.

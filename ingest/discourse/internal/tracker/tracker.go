@@ -87,6 +87,8 @@ type Sighting struct {
 	// and the last of them.
 	Posts []api.Post
 	Flags category.Flags
+	// Newest, if set, is the newest page. It shows whether the forum is still the same.
+	Newest []api.Post
 	// BackfillThrough is set by the backfill, which has now read every id up to it.
 	BackfillThrough int64
 }
@@ -117,7 +119,7 @@ func (t *Tracker) HasNews(s Sighting) bool {
 
 // Observe compares a sighting with what subscribers were told. The error is a [ReplacedError].
 func (t *Tracker) Observe(s Sighting) (Outcome, error) {
-	if err := t.identity.check(s.Posts); err != nil {
+	if err := t.identity.check(s.Posts, s.Newest...); err != nil {
 		return Outcome{}, err
 	}
 	t.categories.update(s.Flags, s.Posts, t.cursors.Position)
@@ -272,11 +274,10 @@ func (t *Tracker) Remove(ids []int64, fetch uint64, closedCategories []int64) (c
 	return changes
 }
 
-// StillRemoved takes ascending ids that the forum did not show in requests from fetch
-// on, so that an older reply does not restore those that were removed before.
-func (t *Tracker) StillRemoved(ids []int64, fetch uint64) {
-	removed := slices.DeleteFunc(slices.Clone(ids), func(id int64) bool { return t.ledger.Get(id).Status != ledger.Removed })
-	t.fetches.noteUnchanged(removed, fetch)
+// NoteGone takes ascending ids that the forum did not show in requests from fetch on.
+// An older reply can then neither create nor restore those that are not published.
+func (t *Tracker) NoteGone(ids []int64, fetch uint64) {
+	t.fetches.noteUnchanged(slices.DeleteFunc(slices.Clone(ids), t.IsPublished), fetch)
 }
 
 // NoteAbsent remembers unpublished ids that were looked up and are no visible

@@ -134,7 +134,7 @@ func TestAnOlderFetchDoesNotRedoWhatWasUndone(t *testing.T) {
 		}
 	}
 	omit := func(tracker *Tracker, fetch uint64) []Change {
-		tracker.StillRemoved([]int64{11}, fetch)
+		tracker.NoteGone([]int64{11}, fetch)
 		return tracker.Remove([]int64{11}, fetch, nil)
 	}
 	for name, c := range map[string]struct {
