@@ -49,6 +49,9 @@ import (
 // maxFlagAge is how old a category's flags may be when one of its posts is published.
 const maxFlagAge = time.Minute
 
+// connectionBuffer need only hold headers: net/http passes a body by its buffers.
+const connectionBuffer = 1 << 10
+
 // A Source reads one forum. It implements [ingest.Source].
 type Source struct {
 	config  Config
@@ -74,6 +77,7 @@ func New(c Config, m *ingest.Monitor) (*Source, error) {
 	s.transport = &http.Transport{
 		Proxy: http.ProxyFromEnvironment, DialContext: c.DialContext, TLSClientConfig: roots,
 		TLSHandshakeTimeout: 30 * time.Second, MaxIdleConnsPerHost: 4, IdleConnTimeout: 50 * time.Second,
+		ReadBufferSize: connectionBuffer, WriteBufferSize: connectionBuffer,
 	}
 	s.client, err = api.New(api.Options{
 		URL: c.URL, Credentials: c.credentials(), UserAgent: c.UserAgent, Secrets: c.Secrets(),
@@ -111,12 +115,11 @@ func (s *Source) Run(ctx context.Context, log ingest.Log) error {
 	hooks := owner.Hooks{OnHistory: history.Wake, Rereading: rereads.Busy}
 	requests := log.Requests()
 
-	tasks.Go(func(ctx context.Context) error { return o.Run(ctx, hooks) })
 	tasks.Go(func(ctx context.Context) error { return messageBus.Run(ctx, rereads.Add) })
 	tasks.Go(func(ctx context.Context) error { return rereads.Serve(ctx, requests) })
 	tasks.Go(scan.Run)
-	tasks.Go(newSweep(s, readers.New("sweep", reader.Background)).run)
-	if err := tasks.Wait(); err != nil {
+	tasks.Go(newSweep(s, readers.New("sweep", reader.Background), tasks).schedule)
+	if err := tasks.Run(func(ctx context.Context) error { return o.Run(ctx, hooks) }); err != nil {
 		return err
 	}
 	return o.Save()

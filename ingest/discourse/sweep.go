@@ -12,8 +12,8 @@ import (
 	"github.com/feedgate/feedgate/ingest/discourse/internal/paging"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/reader"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/refresh"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/task"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/tracker"
-	"github.com/feedgate/feedgate/internal/retry"
 )
 
 const (
@@ -34,36 +34,36 @@ func (c Config) sweepInterval() time.Duration { return cmp.Or(c.SweepInterval, d
 // recent posts again, and the next slice of the older ones.
 type sweep struct {
 	reader   *reader.Reader
+	tasks    *task.Group
 	interval time.Duration
 	// olderPages is the size of a slice: a twentieth of the budget.
 	olderPages int
 }
 
-func newSweep(s *Source, r *reader.Reader) sweep {
+func newSweep(s *Source, r *reader.Reader, tasks *task.Group) sweep {
 	interval := s.config.sweepInterval()
 	pages := int(min(interval/s.budget.Interval(true)/20, maxOlderPages))
-	return sweep{reader: r, interval: interval, olderPages: max(pages, paging.WindowCost)}
+	return sweep{reader: r, tasks: tasks, interval: interval, olderPages: max(pages, paging.WindowCost)}
 }
 
-// run keeps the interval across restarts.
-func (s sweep) run(ctx context.Context) error {
+// schedule arranges the next sweep. It keeps the interval across restarts.
+func (s sweep) schedule(ctx context.Context) error {
 	if err := s.reader.Owner.AwaitStart(ctx); err != nil {
 		return err
 	}
-	for {
-		cursors, err := s.reader.Owner.Cursors(ctx)
-		if err != nil {
-			return err
-		}
-		// Sources that started together must not all hold their pages in memory at once.
-		wait := s.interval - rand.N(s.interval/10)
-		if err := retry.Sleep(ctx, min(wait-time.Since(cursors.SweptAt), wait)); err != nil {
-			return err
-		}
+	cursors, err := s.reader.Owner.Cursors(ctx)
+	if err != nil {
+		return err
+	}
+	// Sources that started together must not all hold their pages in memory at once.
+	wait := s.interval - rand.N(s.interval/10)
+	s.tasks.After(min(wait-time.Since(cursors.SweptAt), wait), func(ctx context.Context) error {
 		if err := s.once(ctx); err != nil {
 			return err
 		}
-	}
+		return s.schedule(ctx)
+	})
+	return nil
 }
 
 func (s sweep) once(ctx context.Context) error {
@@ -114,8 +114,8 @@ func (s sweep) findBackdated(ctx context.Context, unseen []int64) error {
 	if _, err := r.CatchUp(ctx, newest); err != nil {
 		return err
 	}
-	for id := range int64(idsAhead) {
-		unseen = append(unseen, newest.Highest+1+id)
+	for offset := range int64(idsAhead) {
+		unseen = append(unseen, newest.Highest+1+offset)
 	}
 	absent, err := refresh.Unsignalled(r).ByID(ctx, unseen, newest.ServedIDs())
 	if err != nil {

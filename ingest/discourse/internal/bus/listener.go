@@ -77,20 +77,23 @@ type Options struct {
 
 // A Listener is a place in a forum's message bus. It is safe for concurrent use.
 type Listener struct {
-	opts   Options
-	path   string
-	joined chan struct{}
+	opts Options
+	path string
 
 	mu           sync.Mutex
 	subscription *subscription
 	polls        int64
+	// joined is set once a topic is watched that the present poll lacks.
+	joined bool
+	// replace, while a poll is held, is the timer that ends it for such topics.
+	replace *time.Timer
 }
 
 // NewListener returns a listener that watches no topic yet.
 func NewListener(opts Options) *Listener {
 	return &Listener{
 		opts: opts, path: "/message-bus/" + strings.ToLower(rand.Text()) + "/poll",
-		joined: make(chan struct{}, 1), subscription: newSubscription(opts.Topics),
+		subscription: newSubscription(opts.Topics),
 	}
 }
 
@@ -98,11 +101,12 @@ func NewListener(opts Options) *Listener {
 func (l *Listener) Saw(topic, post int64) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.subscription.saw(topic, post) {
-		select {
-		case l.joined <- struct{}{}:
-		default:
-		}
+	if !l.subscription.saw(topic, post) {
+		return
+	}
+	l.joined = true
+	if l.replace != nil {
+		l.replace.Reset(joinQuiet)
 	}
 }
 
@@ -169,8 +173,7 @@ func askedWait(err error) time.Duration {
 // poll sends one poll, and passes on its news until it ends.
 func (l *Listener) poll(ctx context.Context, chunked bool) (hadNews bool, err error) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	var watcher sync.WaitGroup
-	defer watcher.Wait()
+	defer l.endHold()
 	defer cancel(nil)
 	silence := time.AfterFunc(firstChunkWait, func() { cancel(errBuffered) })
 	silence.Stop()
@@ -200,7 +203,7 @@ func (l *Listener) poll(ctx context.Context, chunked bool) (hadNews bool, err er
 			if chunked {
 				silence.Reset(firstChunkWait)
 			}
-			watcher.Go(func() { l.replaceForNewTopics(ctx, cancel) })
+			l.beginHold(cancel)
 		},
 		Read: func(reply io.Reader) error { return readChunks(reply, onChunk) },
 	})
@@ -219,10 +222,7 @@ func (l *Listener) poll(ctx context.Context, chunked bool) (hadNews bool, err er
 func (l *Listener) request() (map[string]int64, []byte, error) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	select {
-	case <-l.joined: // this poll has them
-	default:
-	}
+	l.joined = false
 	l.polls++
 	positions := l.subscription.positions()
 	positions["__seq"] = l.polls // the bus ends this client's older poll
@@ -239,19 +239,36 @@ func (l *Listener) apply(messages []message, asked map[string]int64) (news News,
 	return news, l.subscription.accepted()
 }
 
-// replaceForNewTopics ends a held poll that lacks a watched topic.
-func (l *Listener) replaceForNewTopics(ctx context.Context, cancel context.CancelCauseFunc) {
-	var quiet <-chan time.Time
-	for {
-		select {
-		case <-l.joined:
-		case <-quiet:
-			if l.opts.CanSpare() {
-				cancel(errReplaced)
-			}
-		case <-ctx.Done():
+// beginHold arranges to end the held poll if it lacks a watched topic, once there
+// is a request to spare.
+func (l *Listener) beginHold(cancel context.CancelCauseFunc) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	l.replace = time.AfterFunc(joinQuiet, func() {
+		if l.opts.CanSpare() {
+			cancel(errReplaced)
 			return
 		}
-		quiet = time.After(joinQuiet)
+		l.retryReplace()
+	})
+	if !l.joined {
+		l.replace.Stop()
+	}
+}
+
+func (l *Listener) retryReplace() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.replace != nil && l.joined {
+		l.replace.Reset(joinQuiet)
+	}
+}
+
+func (l *Listener) endHold() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.replace != nil {
+		l.replace.Stop()
+		l.replace = nil
 	}
 }

@@ -43,7 +43,7 @@ type Queues struct {
 	postReader, topicReader, tailReader, suspectReader *reader.Reader
 }
 
-// New returns empty queues. Only the goroutines of tasks may add to them.
+// New returns empty queues.
 func New(readers reader.Factory, directory *category.Directory, tasks *task.Group) *Queues {
 	q := &Queues{
 		directory:     directory,

@@ -2,40 +2,71 @@
 package task
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/feedgate/feedgate/ingest"
 )
 
-// A Group is goroutines that all end when one of them fails or panics.
+// A Group is goroutines that all end when one of them fails or panics. It is safe
+// for concurrent use.
 type Group struct {
 	ctx        context.Context
+	cancel     context.CancelFunc
 	goroutines *errgroup.Group
+	// mu keeps a goroutine from starting once Run waits for the others.
+	mu sync.Mutex
 }
 
-// NewGroup returns a group that also ends with ctx.
+// NewGroup returns a group that also ends with ctx. Call [Group.Run] on it.
 func NewGroup(ctx context.Context) *Group {
+	ctx, cancel := context.WithCancel(ctx)
 	goroutines, ctx := errgroup.WithContext(ctx)
-	return &Group{ctx: ctx, goroutines: goroutines}
+	return &Group{ctx: ctx, cancel: cancel, goroutines: goroutines}
 }
 
-// Go starts work. Once Wait has been called, only the group's own goroutines may call it.
+// Go starts work, unless the group has ended.
 func (g *Group) Go(work func(context.Context) error) {
-	g.goroutines.Go(func() error {
-		err := ingest.Contain(func() error { return work(g.ctx) })
-		if g.ctx.Err() != nil && (errors.Is(err, g.ctx.Err()) || errors.Is(err, context.Cause(g.ctx))) {
-			return nil
-		}
-		return err
-	})
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.ctx.Err() == nil {
+		g.goroutines.Go(func() error { return g.call(work) })
+	}
 }
 
-// Wait waits for all goroutines, and returns the first failure. The end of the context is none.
-func (g *Group) Wait() error { return g.goroutines.Wait() }
+// Run does work on the caller's goroutine, and then ends the group and waits for
+// it. It returns the first failure. The end of the context is none.
+func (g *Group) Run(work func(context.Context) error) error {
+	err := g.call(work)
+	g.mu.Lock()
+	g.cancel()
+	g.mu.Unlock()
+	return cmp.Or(err, g.goroutines.Wait())
+}
+
+func (g *Group) call(work func(context.Context) error) error {
+	err := ingest.Contain(func() error { return work(g.ctx) })
+	if g.ctx.Err() != nil && (errors.Is(err, g.ctx.Err()) || errors.Is(err, context.Cause(g.ctx))) {
+		return nil
+	}
+	return err
+}
+
+// After starts work once a delay has passed, unless the group has ended by then.
+func (g *Group) After(delay time.Duration, work func(context.Context) error) {
+	ready := make(chan func() bool, 1)
+	timer := time.AfterFunc(delay, func() {
+		unregister := <-ready
+		unregister()
+		g.Go(work)
+	})
+	ready <- context.AfterFunc(g.ctx, func() { timer.Stop() })
+}
 
 // An OnDemand is work that has a goroutine only while there is something to do.
 // One process may read a thousand forums, and most of them are idle.
@@ -53,7 +84,6 @@ func (g *Group) OnDemand(work func(context.Context) error) *OnDemand {
 }
 
 // Wake has the work run once more: now, or after its present run. It never blocks.
-// It may call [Group.Go], so the same rule holds for its callers.
 func (d *OnDemand) Wake() {
 	d.mu.Lock()
 	defer d.mu.Unlock()
