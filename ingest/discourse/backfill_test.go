@@ -1,6 +1,7 @@
 package discourse
 
 import (
+	"context"
 	"net/http"
 	"sync/atomic"
 	"testing"
@@ -146,5 +147,39 @@ func TestCategoryFlagsAddFewRequestsToABackfill(t *testing.T) {
 				t.Errorf("%s: want at most %d listings, and a user key on pages alone; %d requests had one", access, most, withUserKey.Load())
 			}
 		})
+	}
+}
+
+// BenchmarkBackfillRequests counts all requests of a backfill of 100,000 posts.
+func BenchmarkBackfillRequests(b *testing.B) {
+	const posts = 100_000
+	for _, c := range []struct {
+		name    string
+		density float64
+		hole    int64
+	}{{"all", 1, 0}, {"70%", 0.7, 0}, {"5%", 0.05, 0}, {"hole", 1, 50_000}} {
+		for _, release := range sim.Releases() {
+			b.Run(c.name+"/"+release.String(), func(b *testing.B) {
+				for b.Loop() {
+					opts := sim.Options{Release: release, History: int(posts / c.density), Density: c.density}
+					if c.hole > 0 {
+						opts.History /= 2
+					}
+					r := newRig(b, opts, Config{RequestsPerMinute: fast, Backfill: Backfill{On: true}})
+					if c.hole > 0 {
+						r.Skip(c.hole)
+						r.add(posts / 2)
+					}
+					visible := len(r.above(0))
+					ctx, cancel := context.WithCancel(b.Context())
+					if err := r.source().Run(ctx, &sink{r.stream.Open(), visible, cancel}); err != nil {
+						b.Fatal(err)
+					}
+					n := r.Requests()
+					b.ReportMetric(float64(n.Pages+n.Posts+n.Polls+n.Categories+n.Topics), "requests")
+					b.ReportMetric(float64(visible), "posts")
+				}
+			})
+		}
 	}
 }
