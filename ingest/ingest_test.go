@@ -41,6 +41,8 @@ func (s *scripted) Session(ctx context.Context, run func(context.Context, ingest
 	return run(ctx, nil)
 }
 
+func (s *scripted) KeepOwning(ctx context.Context) { <-ctx.Done() }
+
 func (s *scripted) Release() { s.released = true }
 
 func TestSuperviseRetriesUntilAStop(t *testing.T) {

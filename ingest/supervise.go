@@ -17,6 +17,9 @@ type Store interface {
 	// new Log. The context given to run also ends when the Log has failed, and
 	// Session then returns that failure. The source stays owned afterwards.
 	Session(ctx context.Context, run func(context.Context, Log) error) error
+	// KeepOwning returns when ctx ends. Until then it takes the source again after
+	// each outage, so that tools can read its status.
+	KeepOwning(ctx context.Context)
 	// Release gives the source up.
 	Release()
 }
@@ -35,7 +38,7 @@ func Supervise(ctx context.Context, source Source, store Store, m *Monitor) {
 		if _, stop := errors.AsType[StopError](err); stop {
 			m.apply(status.StopRequired, err)
 			m.Log.Error("source stopped", "error", err)
-			<-ctx.Done()
+			store.KeepOwning(ctx)
 		}
 		if ctx.Err() != nil {
 			return

@@ -10,6 +10,7 @@ import (
 	"context"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/time/rate"
@@ -42,6 +43,8 @@ type Broker struct {
 	dialer   *conn.Dialer
 	opener   opener
 	streams  map[schema.Kind]*sharedStream
+	// blockedSources counts the sources that found the whole server or account unable to store.
+	blockedSources atomic.Int64
 
 	stopAudit context.CancelFunc
 	auditing  sync.WaitGroup
@@ -99,8 +102,8 @@ func (b *Broker) Close() {
 	}
 }
 
-// Ready reports whether the broker is connected, and an embedded one is in service.
-func (b *Broker) Ready() bool { return b.dialer.Usable() }
+// Ready reports whether the broker is connected and can store. A stream that has met its own limit does not count.
+func (b *Broker) Ready() bool { return b.dialer.Usable() && b.blockedSources.Load() == 0 }
 
 // Inspect returns a read-only view of the broker.
 func (b *Broker) Inspect() *inspect.Inspector {

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"log/slog"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -333,4 +334,38 @@ func TestIgnoredWritesSayToRestartTheServer(t *testing.T) {
 	if got := m.Status().State; got != status.Running {
 		t.Errorf("the source is %s", got)
 	}
+}
+
+func TestDeniedAppendsHoldTheSourceBack(t *testing.T) {
+	t.Parallel()
+	s := natstest.StartWith(t, `accounts { A { jetstream: enabled, users: [{user: u, password: p, permissions: {publish: {deny: "x.>"}}}] } }`+"\nno_auth_user: u")
+	m := monitor("a")
+	st := open(t, Config{URL: s.URL}).Store(m)
+	defer st.Release()
+	if try(t.Context(), st, func(_ context.Context, c *counter) error { return c.add(1) }) == nil {
+		t.Fatal("the append was allowed")
+	}
+	must(t, try(t.Context(), st, func(_ context.Context, c *counter) error {
+		m.Up()
+		return c.save()
+	}))
+	if got := m.Status(); got.State != status.HeldBack || !strings.Contains(got.Problem, "allow that subject") {
+		t.Errorf("the source is %s, with %q", got.State, got.Problem)
+	}
+}
+
+func TestFullBucketIsNotToBePurged(t *testing.T) {
+	t.Parallel()
+	s := natstest.Start(t)
+	_, err := s.JS.CreateKeyValue(t.Context(), jetstream.KeyValueConfig{Bucket: cursorBucket, MaxBytes: 100})
+	must(t, err)
+	m := monitor("a")
+	st := open(t, Config{URL: s.URL}).Store(m)
+	defer st.Release()
+	ctx, cancel := context.WithCancel(t.Context())
+	var running sync.WaitGroup
+	defer running.Wait()
+	defer cancel()
+	running.Go(func() { _ = try(ctx, st, func(context.Context, *counter) error { return nil }) })
+	awaitHeld(t, m, "raise its limit with `nats kv edit "+cursorBucket)
 }

@@ -3,7 +3,9 @@ package publish
 import (
 	"cmp"
 	"errors"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
@@ -25,20 +27,19 @@ const (
 // does not look healthy between one failed write and the next.
 type holds struct {
 	monitor *ingest.Monitor
+	// blockedSources is the broker's count of sources for which it takes no writes at all.
+	blockedSources *atomic.Int64
 
 	mu      sync.Mutex
 	causes  [targetCount]error
 	notedAt time.Time
+	// blocked says that this source is in that count.
+	blocked bool
 }
 
 // note records the outcome of a write.
 func (h *holds) note(t target, err error) {
-	var cause error
-	if full, ok := errors.AsType[conn.FullError](err); ok {
-		cause = full // without what was being done, so that the problem does not change with each try
-	} else if errors.Is(err, conn.ErrWritesIgnored) {
-		cause = conn.ErrWritesIgnored
-	}
+	cause := lastingCause(t, err)
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	if cause == nil && h.causes[t] == nil {
@@ -46,7 +47,23 @@ func (h *holds) note(t target, err error) {
 	}
 	h.causes[t] = cause
 	h.notedAt = time.Now()
-	h.monitor.Held(cmp.Or(h.causes[:]...))
+	h.report()
+}
+
+// lastingCause returns why the next write will fail like this one, or nil if it may work.
+func lastingCause(t target, err error) error {
+	if full, ok := errors.AsType[conn.FullError](err); ok {
+		return full // without what was being done, so that the problem does not change with each try
+	}
+	switch {
+	case errors.Is(err, conn.ErrWritesIgnored):
+		return conn.ErrWritesIgnored
+	case conn.IsSetupError(err):
+		return err
+	case t == targetStream && conn.ErrorCode(err) != 0: // a bucket also refuses a write that has lost a race
+		return err
+	}
+	return nil
 }
 
 // forgetIfQuiet drops the causes for the stream and the checkpoint, if no write has failed for so long.
@@ -56,6 +73,19 @@ func (h *holds) forgetIfQuiet(quiet time.Duration) {
 	if time.Since(h.notedAt) >= quiet {
 		h.causes[targetStream] = nil
 		h.causes[targetCheckpoint] = nil
-		h.monitor.Held(h.causes[targetLease])
+		h.report()
 	}
+}
+
+// report passes the causes on. The caller holds h.mu.
+func (h *holds) report() {
+	h.monitor.Held(cmp.Or(h.causes[:]...))
+	blocked := slices.ContainsFunc(h.causes[:], conn.TakesNoWrites)
+	switch {
+	case blocked && !h.blocked:
+		h.blockedSources.Add(1)
+	case !blocked && h.blocked:
+		h.blockedSources.Add(-1)
+	}
+	h.blocked = blocked
 }

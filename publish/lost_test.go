@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
@@ -58,6 +59,47 @@ func TestRunningGatewaySavesALostCheckpointAgain(t *testing.T) {
 			wantStored(t, b, "a", count(36, 40))
 		})
 	}
+}
+
+func TestPowerCutUnderARunningGatewayLosesNothing(t *testing.T) {
+	t.Parallel()
+	s := natstest.Start(t)
+	b := open(t, Config{URL: s.URL})
+	st := b.Store(monitor("a"))
+	defer st.Release()
+	addUpTo := func(last int) {
+		natstest.Eventually(t, "a session works", func() bool { // the first may hear late of a restart
+			return try(t.Context(), st, func(_ context.Context, c *counter) error { return errors.Join(c.add(last-c.at), c.save()) }) == nil
+		})
+	}
+	addUpTo(5)
+	loseTail, loseCheckpoints := backUp(t, s, b), backUpStream(t, s, b, "KV_"+cursorBucket)
+	addUpTo(20)
+	loseTail()
+	loseCheckpoints()
+	addUpTo(22)
+	wantStored(t, b, "a", count(1, 22))
+}
+
+func TestStandbyDropsItsCopyOfTheCheckpoint(t *testing.T) {
+	t.Parallel()
+	s := natstest.Start(t)
+	b := open(t, Config{URL: s.URL})
+	former := b.Store(monitor("a"))
+	defer former.Release()
+	must(t, try(t.Context(), former, func(_ context.Context, c *counter) error { return errors.Join(c.add(5), c.save()) }))
+	former.Release()
+	once(t, b, "a", func(c *counter) {
+		must(t, errors.Join(c.add(10), c.save()))
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		if err := try(ctx, former, func(context.Context, *counter) error { return nil }); err == nil {
+			t.Fatal("the source has two owners")
+		}
+	})
+	must(t, errors.Join(streamX(t, s.JS).Purge(t.Context()), s.JS.DeleteKeyValue(t.Context(), cursorBucket)))
+	must(t, try(t.Context(), former, func(context.Context, *counter) error { return nil }))
+	wantStored(t, b, "a", gap)
 }
 
 func TestStartWithLostStateAnnouncesIt(t *testing.T) {

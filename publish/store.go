@@ -3,8 +3,10 @@ package publish
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/publish/internal/checkpoint"
 	"github.com/feedgate/feedgate/publish/internal/conn"
 	"github.com/feedgate/feedgate/publish/internal/erasure"
@@ -35,7 +37,10 @@ func (b *Broker) Store(m *ingest.Monitor) ingest.Store {
 }
 
 func newStore(b *Broker, m *ingest.Monitor, acquire func(lease.Claim, context.Context) (*lease.Lease, error)) *store {
-	return &store{broker: b, monitor: m, holder: lease.NewHolder(), acquire: acquire, holds: holds{monitor: m}}
+	return &store{
+		broker: b, monitor: m, holder: lease.NewHolder(), acquire: acquire,
+		holds: holds{monitor: m, blockedSources: &b.blockedSources},
+	}
 }
 
 func (st *store) Session(ctx context.Context, run func(context.Context, ingest.Log) error) error {
@@ -77,11 +82,25 @@ func (st *store) saveWhatIsStored(stopped context.Context, run func(context.Cont
 	return l.run(stopped, func(ctx context.Context, l *sourceLog) error { return run(ctx, l) })
 }
 
+func (st *store) KeepOwning(ctx context.Context) {
+	for {
+		// The source shows why it stopped, which matters more than an outage.
+		_ = st.withLog(ctx, func(ctx context.Context, _ *sourceLog) error {
+			<-ctx.Done()
+			return nil
+		})
+		if retry.Sleep(ctx, time.Second) != nil {
+			return
+		}
+	}
+}
+
 func (st *store) Release() {
 	if st.lease != nil {
 		st.lease.Release()
 		st.lease = nil
 	}
+	st.holds.forgetIfQuiet(0)
 }
 
 // withLog waits until this process owns the source, and calls use with a new log.
@@ -123,6 +142,7 @@ func (st *store) own(ctx context.Context, leases *stream.Bucket) error {
 	claim := lease.Claim{
 		Bucket: leases, Holder: st.holder, Monitor: st.monitor,
 		OnRefusal: func(cause error) { st.holds.note(targetLease, cause) },
+		OnStandBy: func() { st.backup = checkpoint.Backup{} }, // the other owner's checkpoints will be newer
 	}
 	if st.lease != nil {
 		if _, err := st.lease.Check(); err == nil {

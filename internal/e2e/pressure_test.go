@@ -57,7 +57,8 @@ func TestFullStreamHoldsSourcesBack(t *testing.T) {
 				t.Errorf("the problem %q names no mend", problem)
 			}
 		}
-		outlastDuplicateWindow() // also time enough to read the whole backlog into memory
+		g.awaitProbe("/readyz", http.StatusOK) // other streams, webhooks and the status page still work
+		outlastDuplicateWindow()               // also time enough to read the whole backlog into memory
 		g.wantPeakUnder(pressureMiB)
 	}
 	held()

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
 	"github.com/feedgate/feedgate/ingest/status"
@@ -59,6 +60,7 @@ func TestUnreadableCheckpointStopsThatSourceAlone(t *testing.T) {
 	// The reason outlasts an outage that takes the leases.
 	b.nodes[0].Kill()
 	eventually(t, "the leases are lost", func() bool { return g.metric("source_owner", spoiled[0]) == 0 })
+	time.Sleep(shortLease) // so that the broker drops them too
 	must(t, b.nodes[0].Start())
 	verify(b, sound...)
 	for i, s := range spoiled {
@@ -66,6 +68,9 @@ func TestUnreadableCheckpointStopsThatSourceAlone(t *testing.T) {
 			t.Errorf("after the outage, %s is %s with %q", s.entry().name, got.State, got.Problem)
 		}
 	}
+	eventually(t, "`status` shows the reasons", func() bool {
+		return bytes.Count(g.mustTool("status", "--json"), []byte("cannot use the checkpoint")) == len(spoiled)
+	})
 	g.stop()
 
 	// Nothing was reset, so mending the checkpoints brings all that was missed.

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"log/slog"
 	"os"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -159,11 +158,9 @@ func (g *Gateway) Close() {
 	}
 }
 
-// ready reports whether the broker is connected, and takes this process's writes.
 func (g *Gateway) ready() bool {
 	broker := g.broker.Load()
-	heldBack := func(s status.Status) bool { return s.State == status.HeldBack }
-	return broker != nil && broker.Ready() && !slices.ContainsFunc(g.Sources(), heldBack)
+	return broker != nil && broker.Ready()
 }
 
 func (g *Gateway) send(ctx context.Context, source string, command ingest.Command) error {

@@ -63,10 +63,18 @@ func (s *Store) Unreadable(cause error) error {
 }
 
 // Read returns the stored checkpoint, or the backup if the bucket has lost that, or nil.
-func (s *Store) Read(ctx context.Context) (*Checkpoint, error) {
+// survives reports whether the stream still has what a mark covers.
+func (s *Store) Read(ctx context.Context, survives func(context.Context, stream.Mark) (bool, error)) (*Checkpoint, error) {
 	stored, err := s.readStored(ctx)
 	if err != nil || !s.opts.Backup.replaces(stored, s.revision) {
 		return stored, err
+	}
+	if stored != nil {
+		// A power cut takes the stream back too. Only the older checkpoint can fetch the lost records again.
+		usable, err := survives(ctx, s.opts.Backup.checkpoint.Mark)
+		if err != nil || !usable {
+			return stored, err
+		}
 	}
 	s.opts.Monitor.Log.Warn("the cursor bucket has lost the checkpoint; saving it again from memory", "bucket", s.opts.Bucket.Name())
 	s.restoring = true

@@ -17,7 +17,11 @@ var ErrWritesIgnored = errors.New("NATS answers requests but does not acknowledg
 
 // A FullError means that the broker refused a write for lack of room. It stored
 // nothing, so the same write can be tried again.
-type FullError struct{ error }
+type FullError struct {
+	error
+	// OwnLimit says that the stream or bucket has met its own limit, so others still take writes.
+	OwnLimit bool
+}
 
 func (e FullError) Unwrap() error { return e.error }
 
@@ -37,15 +41,25 @@ func ExplainRefusal(stream string, err error) error {
 	const makeRoom = "or remove old records with `nats stream purge --keep`"
 	switch refusal.ErrorCode {
 	case CodeServerFull:
-		return FullError{fmt.Errorf("the NATS server's storage is full (%w): raise its limit (max_file_store), %s", refusal, makeRoom)}
+		return FullError{error: fmt.Errorf("the NATS server's storage is full (%w): raise its limit (max_file_store), %s", refusal, makeRoom)}
 	case CodeAccountFull:
-		return FullError{fmt.Errorf("the NATS account's storage is full (%w): raise its limit (max_file), %s", refusal, makeRoom)}
+		return FullError{error: fmt.Errorf("the NATS account's storage is full (%w): raise its limit (max_file), %s", refusal, makeRoom)}
 	case CodeStoreFailed:
 		// The code covers a stream's own limits and, on older servers, errors from the disk.
-		if strings.HasPrefix(refusal.Description, "maximum ") {
-			return FullError{fmt.Errorf("stream %s is full (%w): raise its limit, %s", stream, refusal, makeRoom)}
+		if !strings.HasPrefix(refusal.Description, "maximum ") {
+			return FullError{error: fmt.Errorf("NATS cannot write stream %s (%w); %s", stream, refusal, restartAdvice)}
 		}
-		return FullError{fmt.Errorf("NATS cannot write stream %s (%w); %s", stream, refusal, restartAdvice)}
+		full := fmt.Errorf("stream %s is full (%w): raise its limit, %s", stream, refusal, makeRoom)
+		if bucket, isBucket := strings.CutPrefix(stream, "KV_"); isBucket { // a purge would destroy the sources' state
+			full = fmt.Errorf("bucket %s is full (%w): raise its limit with `nats kv edit %[1]s --max-bucket-size`", bucket, refusal)
+		}
+		return FullError{error: full, OwnLimit: true}
 	}
 	return err
+}
+
+// TakesNoWrites reports whether err shows that the server or the account as a whole can store nothing.
+func TakesNoWrites(err error) bool {
+	full, ok := errors.AsType[FullError](err)
+	return ok && !full.OwnLimit || errors.Is(err, ErrWritesIgnored)
 }

@@ -48,6 +48,8 @@ type Claim struct {
 	Monitor *ingest.Monitor
 	// OnRefusal is told why the broker has no room for the lease, and nil when that is over.
 	OnRefusal func(error)
+	// OnStandBy is called when [Claim.Await] finds that the source has another owner.
+	OnStandBy func()
 }
 
 // Take acquires the lease and starts to renew it, or returns [ErrOwned].
@@ -78,6 +80,7 @@ func (c Claim) Await(ctx context.Context) (*Lease, error) {
 	l, err := c.try(ctx)
 	stoodBy := errors.Is(err, ErrOwned)
 	if stoodBy {
+		c.OnStandBy()
 		l, err = c.standBy(ctx, err)
 	}
 	if err != nil && !conn.IsFull(err) {

@@ -67,7 +67,7 @@ func (r Recovery) end() uint64 { return r.Stream.Info().State.LastSeq }
 // chooseStart returns the checkpoint to load, made to fit the stream as it is now.
 func (r Recovery) chooseStart(ctx context.Context) (checkpoint.Checkpoint, error) {
 	start := checkpoint.Empty(r.Monitor.Origin.Kind, time.Now())
-	stored, err := r.Checkpoints.Read(ctx)
+	stored, err := r.Checkpoints.Read(ctx, r.survives)
 	if err != nil {
 		return start, err
 	}
@@ -151,6 +151,13 @@ func (r Recovery) probe(ctx context.Context, mark stream.Mark) (probe, error) {
 	}
 	found, err := r.Stream.At(ctx, mark.Sequence)
 	return probe{mark: mark, found: found, erased: r.Erased(mark)}, err
+}
+
+// survives reports whether the stream has lost nothing that a mark covers.
+func (r Recovery) survives(ctx context.Context, mark stream.Mark) (bool, error) {
+	p, err := r.probe(ctx, mark)
+	e := evidence{first: r.Stream.Info().State.FirstSeq, last: r.end()}
+	return e.stateOf(p) == intact, err
 }
 
 // isResumable reports whether a snapshot has a position, or a later record survives to give it one.
