@@ -137,7 +137,7 @@ func TestFullAccountResumesWhenAnotherStreamMakesRoom(t *testing.T) {
 	})
 	awaitHeld(t, m, "storage is full")
 	must(t, errors.Join(s.JS.DeleteStream(t.Context(), "FILLER"), group.Wait()))
-	once(t, b, "a", func(c *counter) { must(t, c.add(5)) })
+	must(t, try(t.Context(), st, func(_ context.Context, c *counter) error { return c.add(5) }))
 	wantStored(t, b, "a", count(1, 505))
 }
 

@@ -137,6 +137,10 @@ func (a *Appender) sendNext(ctx context.Context, records []ingest.Record, sent f
 		if r.done > 0 || readErr != nil {
 			return r, readErr
 		}
+		if b.atomic { // the answer to a lone record will say why
+			a.sizer.onRefused()
+			return result{}, nil
+		}
 	}
 	stored := int(max(answer.Sequence, b.after) - b.after)
 	switch {
