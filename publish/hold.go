@@ -77,6 +77,14 @@ func (h *holds) forgetIfQuiet(quiet time.Duration) {
 	}
 }
 
+// forget drops all causes. A lease that is still refused reports that again.
+func (h *holds) forget() {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	clear(h.causes[:])
+	h.report()
+}
+
 // report passes the causes on. The caller holds h.mu.
 func (h *holds) report() {
 	h.monitor.Held(cmp.Or(h.causes[:]...))

@@ -100,7 +100,7 @@ func (st *store) Release() {
 		st.lease.Release()
 		st.lease = nil
 	}
-	st.holds.forgetIfQuiet(0)
+	st.holds.forget()
 }
 
 // withLog waits until this process owns the source, and calls use with a new log.
@@ -116,7 +116,7 @@ func (st *store) openLog(ctx context.Context) (*sourceLog, error) {
 	b := st.broker
 	c, err := b.dialer.Conn()
 	if err != nil {
-		st.holds.forgetIfQuiet(0) // the outage is the problem now
+		st.holds.forget() // the outage is the problem now
 		return nil, err
 	}
 	buckets, err := b.opener.buckets(ctx, c, b.settings())
@@ -142,7 +142,10 @@ func (st *store) own(ctx context.Context, leases *stream.Bucket) error {
 	claim := lease.Claim{
 		Bucket: leases, Holder: st.holder, Monitor: st.monitor,
 		OnRefusal: func(cause error) { st.holds.note(targetLease, cause) },
-		OnStandBy: func() { st.backup = checkpoint.Backup{} }, // the other owner's checkpoints will be newer
+		OnStandBy: func() {
+			st.backup = checkpoint.Backup{} // the other owner's checkpoints will be newer
+			st.holds.forget()
+		},
 	}
 	if st.lease != nil {
 		if _, err := st.lease.Check(); err == nil {
@@ -151,9 +154,10 @@ func (st *store) own(ctx context.Context, leases *stream.Bucket) error {
 			}
 		}
 		st.lease.Stop()
-		st.holds.forgetIfQuiet(0)
+		st.holds.forget()
 	}
 	var err error
 	st.lease, err = st.acquire(claim, ctx)
+	st.holds.note(targetLease, err)
 	return err
 }
