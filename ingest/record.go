@@ -20,6 +20,8 @@ type Record struct {
 	// PostID and AuthorID repeat the record's data, so that the Log can leave out
 	// what was erased. Either may be empty.
 	PostID, AuthorID string
+	// Repost is erased with the post that it names, because it has no words of its own.
+	Repost Repost
 	// Time is when a live event happened, to measure delay. It is zero when
 	// unknown, and for history.
 	Time time.Time

@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"strconv"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/publish/internal/command"
@@ -62,15 +63,34 @@ func serveCommands(l *sourceLog, leaseToken string) (*command.Server, error) {
 }
 
 func (c commandBody) carryOut(ctx context.Context, l *sourceLog) (ingest.Result, error) {
-	if c.Erase == nil {
-		return askSource(ctx, l, c.Source)
-	}
 	select {
 	case <-l.ready:
-		return ingest.Result{}, l.erase(*c.Erase)
 	case <-ctx.Done():
 		return ingest.Result{}, ctx.Err()
 	}
+	if c.Erase != nil {
+		return ingest.Result{}, l.erase(*c.Erase)
+	}
+	if err := refuseErasedPosts(l, c.Source.Refetch); err != nil {
+		return ingest.Result{}, err
+	}
+	return askSource(ctx, l, c.Source)
+}
+
+// refuseErasedPosts keeps a person from being told that an erased post was
+// stored: the source would count a record that its log then drops.
+func refuseErasedPosts(l *sourceLog, refetch *ingest.Refetch) error {
+	if refetch == nil || refetch.Background {
+		return nil
+	}
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, id := range refetch.PostIDs {
+		if l.erasures.Erased.HasPost(strconv.FormatInt(id, 10)) {
+			return fmt.Errorf("post %d was erased, and is never published again: leave it out", id)
+		}
+	}
+	return nil
 }
 
 // askSource hands a command to the source's loop, and waits for its reply.

@@ -3,8 +3,10 @@ package publish
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/publish/internal/command"
 	"github.com/feedgate/feedgate/publish/internal/erasure"
 )
 
@@ -31,7 +33,7 @@ func (b *Broker) FindErasure(ctx context.Context, m *ingest.Monitor, target Eras
 		return nil, err
 	}
 	return erasure.Find(ctx, erasure.Options{
-		Conn: c, Origin: m.Origin, Target: target, Keyed: c.Names.Keyed, Progress: progress,
+		Conn: c, Origin: m.Origin, Target: target, Progress: progress,
 		Instruct: func(ctx context.Context, step erasure.Step) error { return b.instructOwner(ctx, m, step) },
 	})
 }
@@ -50,6 +52,9 @@ func (b *Broker) instructOwner(ctx context.Context, m *ingest.Monitor, step eras
 			return err
 		}
 		_, err = b.send(ctx, m.Origin.Name, commandBody{Erase: &step})
+		if errors.Is(err, command.ErrStopped) {
+			return fmt.Errorf("%w\nTo erase before that is mended, take the source out of the config and reload, or stop the gateway", err)
+		}
 		if !errors.Is(err, ErrNoOwner) {
 			return err
 		}

@@ -199,7 +199,7 @@ func (l *sourceLog) Append(records []ingest.Record, sent func()) error {
 		if !l.recovered {
 			return errNotRecovered
 		}
-		kept, newPosts := l.erasures.Erased.Filter(l.monitor.Origin.Kind, records)
+		kept, newPosts := l.erasures.Erased.Filter(l.monitor.Origin, records)
 		l.erasures.Add(newPosts)
 		if err := l.saveErasures(); err != nil {
 			return err
@@ -225,7 +225,7 @@ func (l *sourceLog) Limits() ingest.Limits {
 	names := l.stream.Conn().Names
 	return ingest.Limits{
 		MaxRecord: l.stream.MaxBody(), Bucket: names.RejectedBucket(), Keyed: names.Keyed,
-		Erased: func(r ingest.Record) bool { return l.erasedBefore.HasDropped(l.monitor.Origin.Kind, r) },
+		Erased: func(r ingest.Record) bool { return l.erasedBefore.HasDropped(l.monitor.Origin, r) },
 	}
 }
 

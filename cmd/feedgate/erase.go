@@ -5,18 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"regexp"
 	"strings"
 
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/schema"
 )
 
 type eraseCommand struct {
 	sourceArg
 	Post   string `xor:"target" placeholder:"ID" help:"The post to erase: a record's data.post_id."`
-	Author string `xor:"target" placeholder:"ID" help:"The author to erase: a record's data.author.id, not the handle."`
+	Author string `xor:"target" placeholder:"ID" help:"The author to erase: a record's data.author.id, or @handle for a feed's records that have no id."`
 	DryRun bool   `help:"Count what would be erased, and change nothing."`
 	Yes    bool   `help:"Do not ask."`
 	JSON   bool   `help:"Print the counts as one line of JSON."`
@@ -24,7 +26,7 @@ type eraseCommand struct {
 
 func (*eraseCommand) Help() string {
 	return "Overwrites the records and the rejected input, stores a delete record for each post, and never publishes that post or " +
-		"author again. It cannot be undone. If it is interrupted, run it again. Posts that quote the erased one stay.\n\n" + examples(
+		"author again. It cannot be undone. If it is interrupted, run it again. Reposts go too. Other people's quotes and replies stay.\n\n" + examples(
 		"feedgate erase meta --author 42 --dry-run",
 		"feedgate erase main --post 1798884000000000001 --yes --json",
 	)
@@ -45,12 +47,18 @@ type eraseReport struct {
 }
 
 func (c *eraseCommand) Run(ctx context.Context, a *app) error {
+	if strings.HasPrefix(c.Author, "@") {
+		c.Author = strings.ToLower(c.Author)
+	}
 	return a.attach(ctx, c.sourceFlags, c.run)
 }
 
 func (c *eraseCommand) run(ctx context.Context, a *app, broker *publish.Broker) error {
 	info, err := c.find(ctx, a, broker)
 	if err != nil {
+		return err
+	}
+	if err := c.checkID(info.Kind); err != nil {
 		return err
 	}
 	progress := newEraseProgress(a)
@@ -61,6 +69,7 @@ func (c *eraseCommand) run(ctx context.Context, a *app, broker *publish.Broker) 
 		return fmt.Errorf("search %s: %w", c.Name, err)
 	}
 	progress.clear()
+	c.warn(a, info.Kind, erasure.Counts())
 	if c.DryRun {
 		return c.report(a, "Would erase", erasure.Counts())
 	}
@@ -77,6 +86,27 @@ func (c *eraseCommand) run(ctx context.Context, a *app, broker *publish.Broker) 
 	}
 	progress.clear()
 	return c.report(a, "Erased", erasure.Counts())
+}
+
+var forumID = regexp.MustCompile(`^-?[1-9][0-9]*$`) // a forum's system users have negative ids
+
+// checkID refuses what can match no record, since the erasure would succeed and remove nothing.
+func (c *eraseCommand) checkID(kind schema.Kind) error {
+	if kind == schema.KindDiscourse && !forumID.MatchString(c.Post+c.Author) {
+		return fmt.Errorf("%s is no forum's id: give the number in a record's data.post_id or data.author.id", c.target())
+	}
+	return nil
+}
+
+// warn says when the findings suggest that the erasure will miss something.
+func (c *eraseCommand) warn(a *app, kind schema.Kind, n publish.EraseCounts) {
+	switch {
+	case n.Records+n.Rejected+n.Objects == 0:
+		a.notef("No stored record matches %s. Unless it is erased already, check the id against data.post_id or data.author.id in `feedgate tail --json`.", c.target())
+	case kind == schema.KindX && c.Author != "" && n.Rejected > 0:
+		a.notef("Rejected frames name this author. Other frames of the same posts may not, and would stay. "+
+			"To find those too, correct the mapping and run `feedgate rejected retry %s` before you erase.", c.Name)
+	}
 }
 
 func (c *eraseCommand) target() string {

@@ -51,6 +51,8 @@ func TestCommandsThatCannotBeCarriedOut(t *testing.T) {
 	contains(t, s.fails("refetch", "main", "1"), "main is a source of kind x")
 	contains(t, s.fails("rejected", "retry", "meta"), "meta is a source of kind discourse")
 	contains(t, s.fails("erase", "nobody", "--post", "1"), `no source is named "nobody"`)
+	contains(t, s.fails("erase", "meta", "--author", "ada", "--yes"), "no forum's id")
+	contains(t, s.answering("", 0, "erase", "main", "--author", "ada", "--yes"), `No stored record matches author "ada"`)
 	contains(t, s.answering("", exitUsage, "refetch", "meta", "0"), "no post id")
 	contains(t, s.answering("", exitUsage, "erase", "meta", "--author", ""), "--post ID or --author ID")
 	contains(t, s.answering("", exitUsage, "erase", "meta", "--author", "1", "--post", "1"), "together")

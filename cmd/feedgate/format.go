@@ -12,6 +12,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
+	"github.com/feedgate/feedgate/internal/rawjson"
 	"github.com/feedgate/feedgate/publish/inspect"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -60,7 +61,7 @@ func newSummarizer() *summarizer {
 
 func (s *summarizer) appendLine(dst []byte, m inspect.Message) ([]byte, error) {
 	var r summary
-	if err := json.Unmarshal(s.withoutOriginal(m.Body), &r); err != nil {
+	if err := json.Unmarshal(s.withoutOriginal(m.Body), &r, rawjson.Lenient); err != nil {
 		return dst, err
 	}
 	if r.Source == "" || r.Type == "" {

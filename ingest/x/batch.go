@@ -60,10 +60,9 @@ func (b *batch) addEvent(e *schema.XEvent) {
 	if len(body) <= cap(spare) { // otherwise it has memory of its own
 		b.buffer = b.buffer[:len(b.buffer)+len(body)]
 	}
-	b.add(ingest.Record{
-		Type: e.Type, ID: e.ID, Body: body, Time: e.Time,
-		Key: e.Data.Target.ID, PostID: e.Data.PostID, AuthorID: e.Data.Author.ID,
-	})
+	record := ingest.EventRecord(e)
+	record.Body = body
+	b.add(record)
 }
 
 func (b *batch) release() {

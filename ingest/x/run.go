@@ -235,5 +235,5 @@ func (r *run) erased(item *decode.Item) bool {
 	if item.Class == decode.Rejected {
 		return r.limits.Erased(r.monitor.Origin.Rejected(item.Event.ID, item.Rejection, r.limits))
 	}
-	return r.limits.Erased(ingest.Record{PostID: item.Event.Data.PostID, AuthorID: item.Event.Data.Author.ID})
+	return r.limits.Erased(ingest.EventRecord(&item.Event))
 }

@@ -150,7 +150,9 @@ func TestRefetchAndEraseOnAForum(t *testing.T) {
 	standby.mustTool("erase", "forum", "--author", author, "--yes")
 	owner.kill()
 	f.EditQuietly(target.ID)
-	standby.mustTool("refetch", "forum", id)
+	if output, err := standby.command("refetch", "forum", id).CombinedOutput(); err == nil || !strings.Contains(string(output), "was erased") {
+		t.Errorf("a refetch of the erased post gave %v: %s", err, output)
+	}
 	standby.stop()
 	standby.mustTool("cursor", "reset", "forum")
 	time.Sleep(duplicateWindow) // the broker would drop the second backfill's records as repeats

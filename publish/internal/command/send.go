@@ -89,7 +89,7 @@ func (s Sender) attempt(ctx context.Context, body []byte) (ingest.Result, error)
 		return ingest.Result{}, err
 	}
 	if owner.Status.State == status.Stopped {
-		return ingest.Result{}, finalError{fmt.Errorf("the source has stopped: %s", owner.Status.Problem)}
+		return ingest.Result{}, finalError{fmt.Errorf("%w: %s", ErrStopped, owner.Status.Problem)}
 	}
 	result, err := exchange(ctx, c.NATS, Subject(c.Names, s.Source, owner.Token), body)
 	if errors.Is(err, errUnanswered) {

@@ -33,18 +33,35 @@ func TestFilterFollowsAnAuthorsPosts(t *testing.T) {
 		{ID: "the author's new post", PostID: "3", AuthorID: "9"},
 		{ID: "its update, with no author", PostID: "3"},
 		{ID: "the author's event with no post", AuthorID: "9"},
+		{ID: "a repost of the post", PostID: "4", AuthorID: "8", Repost: ingest.Repost{PostID: "1"}},
+		{ID: "a repost of the author", PostID: "5", AuthorID: "8", Repost: ingest.Repost{AuthorID: "9"}},
+		{ID: "keep: another repost", PostID: "6", AuthorID: "8", Repost: ingest.Repost{PostID: "9", AuthorID: "1"}},
 		{ID: "keep: a gap"},
 	}
 	before := slices.Clone(records)
-	kept, newPosts := erased.Filter(schema.KindX, records)
+	kept, newPosts := erased.Filter(feed, records)
 	for i, r := range records {
 		isKept := slices.ContainsFunc(kept, func(k ingest.Record) bool { return k.ID == r.ID })
 		if isKept != strings.HasPrefix(r.ID, "keep") || r.ID != before[i].ID {
 			t.Errorf("%s: kept is %t", before[i].ID, isKept)
 		}
 	}
-	if !slices.Equal(newPosts, []Digest{postDigest("3")}) {
-		t.Errorf("got the new posts %x, want post 3", newPosts)
+	if !slices.Equal(newPosts, []Digest{postDigest("3"), postDigest("4"), postDigest("5")}) {
+		t.Errorf("got the new posts %x, want posts 3 to 5", newPosts)
+	}
+}
+
+func TestFilterTellsSubscribersOfAPostThatTheErasureMissed(t *testing.T) {
+	t.Parallel()
+	byNine := func(post, data string) ingest.Record {
+		return ingest.Record{PostID: post, AuthorID: "9", Key: "7", Body: []byte(`{"data":` + data + `}`)}
+	}
+	kept, _ := Set{authorDigest("9"): true}.Filter(forum, []ingest.Record{
+		byNine("1", `{"op":"create","first":true}`), byNine("2", `{"op":"update","first":true}`),
+		byNine("3", `{"op":"update","text":"secret"}`), byNine("3", `{"op":"delete"}`),
+	})
+	if len(kept) != 1 || kept[0].ID != "3:erase" || kept[0].Key != "7" || strings.Contains(string(kept[0].Body), "secret") {
+		t.Errorf("got %+v, want only the delete record of post 3", kept)
 	}
 }
 
@@ -70,7 +87,7 @@ func TestFilterReadsRejectedInput(t *testing.T) {
 	} {
 		for _, room := range []int{1 << 20, 0} { // in the record, and in the object store
 			data := schema.RejectedData{Reason: schema.RejectInvalidJSON, Bytes: []byte(tc.input), Position: tc.position}
-			kept, _ := erased.Filter(tc.origin.Kind, []ingest.Record{tc.origin.Rejected("r", data, ingest.Limits{MaxRecord: room})})
+			kept, _ := erased.Filter(tc.origin, []ingest.Record{tc.origin.Rejected("r", data, ingest.Limits{MaxRecord: room})})
 			if dropped := len(kept) == 0; dropped != tc.dropped {
 				t.Errorf("%s, %q with room %d: dropped is %t", tc.origin.Kind, tc.input, room, dropped)
 			}

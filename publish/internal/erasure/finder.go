@@ -16,7 +16,7 @@ import (
 	"github.com/feedgate/feedgate/schema"
 )
 
-// A Target is what to erase. Exactly one field is set.
+// A Target is what to erase. Exactly one field is set. AuthorID is as in [ingest.EventRecord].
 type Target struct{ PostID, AuthorID string }
 
 func (t Target) digest() Digest {
@@ -34,13 +34,14 @@ func (t Target) digest() Digest {
 type finder struct {
 	origin ingest.Origin
 	source string
-	target Target
-	// authorField is how a record of the wanted author names them. It is nil when a post is wanted.
-	authorField []byte
+	// rejectedSuffix ends a rejected record's subject in both layouts.
+	rejectedSuffix string
+	// namesAuthor picks the records that may be the wanted author's.
+	namesAuthor func(body []byte) bool
 	// listed is the source's list as the erasure began. It has the messages that an interrupted erasure left.
 	listed Set
 
-	// wanted has the target, and the author's posts.
+	// wanted has the target, the author's posts, and reposts of these.
 	wanted   Set
 	mentions []mention
 	// examined has the records that were read in full, by sequence.
@@ -60,24 +61,23 @@ type record struct {
 	id       string
 	postID   string
 	authorID string
+	repost   ingest.Repost
 	// key is the record's key under keyed subjects.
 	key      string
 	rejected bool
-	// bareDeletion marks a deletion that holds nothing of its post. It stays, for subscribers that have yet to read it.
+	// bareDeletion marks a deletion that holds no text of its post. It stays, for subscribers that have yet to read it.
 	bareDeletion bool
 }
 
 func newFinder(origin ingest.Origin, target Target, listed Set) *finder {
-	f := &finder{
-		origin: origin, source: origin.String(), target: target, listed: listed,
-		wanted:   Set{target.digest(): true},
-		examined: map[uint64]*record{},
-		objects:  objectIndex{origin: origin, uploads: map[string]*upload{}},
+	return &finder{
+		origin: origin, source: origin.String(), listed: listed,
+		rejectedSuffix: strings.TrimPrefix(origin.Kind.RejectedType(), string(origin.Kind)),
+		namesAuthor:    authorSearch(target.AuthorID),
+		wanted:         Set{target.digest(): true},
+		examined:       map[uint64]*record{},
+		objects:        objectIndex{origin: origin, uploads: map[string]*upload{}},
 	}
-	if target.AuthorID != "" {
-		f.authorField, _ = jsontext.AppendQuote([]byte(`"author":{"id":`), target.AuthorID) // no record has an id that is invalid UTF-8
-	}
-	return f
 }
 
 // observe takes the stream's next message.
@@ -89,18 +89,27 @@ func (f *finder) observe(m stream.Message) {
 		f.examine(m)
 		return
 	}
-	if strings.HasSuffix(m.Subject, ".feedgate.rejected") {
+	if strings.HasSuffix(m.Subject, f.rejectedSuffix) {
 		for _, d := range rejectedMentions(f.origin.Kind, m.Body) {
 			f.mentions = append(f.mentions, mention{of: d, sequence: m.Sequence})
 		}
 	}
-	var buffer [64]byte
-	postID, err := jsontext.AppendUnquote(buffer[:0], quotedPostID(m.Body))
-	if err == nil {
-		f.mentions = append(f.mentions, mention{of: postDigest(string(postID)), sequence: m.Sequence})
+	fields := withoutOriginal(m.Body)
+	f.notePost(fields, m.Sequence)
+	if _, repost, found := bytes.Cut(fields, repostKey); found {
+		f.notePost(repost, m.Sequence)
 	}
-	if f.authorField != nil && bytes.Contains(m.Body, f.authorField) {
+	if f.namesAuthor(fields) {
 		f.examine(m)
+	}
+}
+
+// notePost notes the first post that a part of a record names.
+func (f *finder) notePost(part []byte, sequence uint64) {
+	var buffer [64]byte
+	postID, err := jsontext.AppendUnquote(buffer[:0], quotedPostID(part))
+	if err == nil {
+		f.mentions = append(f.mentions, mention{of: postDigest(string(postID)), sequence: sequence})
 	}
 }
 
@@ -114,29 +123,40 @@ func (f *finder) examine(m stream.Message) {
 			PostID     string         `json:"post_id"`
 			Author     schema.Account `json:"author"`
 			Target     schema.Account `json:"target"`
+			Refs       []schema.Ref   `json:"refs"`
 			CategoryID string         `json:"category_id"`
 			Original   jsontext.Value `json:"original"`
 		} `json:"data"`
 	}
 	_ = json.Unmarshal(m.Body, &body, rawjson.Lenient) // a message that is no record matches nothing
 	data := body.Data
+	described := ingest.EventRecord(&schema.XEvent{
+		Data: schema.XData{Common: schema.Common{PostID: data.PostID, Author: data.Author}, Target: data.Target, Refs: data.Refs},
+	})
 	r := &record{
-		ref: refOf(m), id: body.ID, postID: data.PostID, authorID: data.Author.ID,
+		ref: refOf(m), id: body.ID, postID: data.PostID, authorID: described.AuthorID, repost: described.Repost,
 		key:          cmp.Or(data.CategoryID, data.Target.ID),
 		rejected:     body.Type == f.origin.Kind.RejectedType(),
-		bareDeletion: data.Op == schema.OpDelete && data.Original == nil && data.Author == schema.Account{},
+		bareDeletion: data.Op == schema.OpDelete && data.Refs == nil && !mayHoldText(data.Original),
 	}
 	f.examined[m.Sequence] = r
-	if r.postID != "" && (f.isByAuthor(r) || f.listed[r.digest]) {
+	if r.postID != "" && (f.wanted.coversContent(r.authorID, r.repost) || f.listed[r.digest]) {
 		f.wanted[postDigest(r.postID)] = true
 	}
 }
 
-func (f *finder) isByAuthor(r *record) bool {
-	return f.target.AuthorID != "" && r.authorID == f.target.AuthorID
+// complete has pick examine the records that matter. A repost among them adds its own records.
+func (f *finder) complete(pick func(sequences []uint64) error) error {
+	for known := 0; known < len(f.wanted); {
+		known = len(f.wanted)
+		if err := pick(f.unexamined()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-// unexamined returns, in order, the sequences that must go to examine before the findings are complete.
+// unexamined returns, in order, the sequences that mention something wanted and have not been examined.
 func (f *finder) unexamined() []uint64 {
 	objects := Set{}
 	for _, o := range f.objects.matching(f.wanted, f.listed) {
@@ -166,7 +186,7 @@ func (f *finder) findings() findings {
 		r := f.examined[sequence]
 		ofWantedPost := r.postID != "" && f.wanted[postDigest(r.postID)]
 		// A rejected record is examined only if it mentions something wanted.
-		if ofWantedPost || f.isByAuthor(r) || r.rejected || f.listed[r.digest] {
+		if ofWantedPost || f.wanted.coversContent(r.authorID, r.repost) || r.rejected || f.listed[r.digest] {
 			found.records = append(found.records, r)
 		}
 	}

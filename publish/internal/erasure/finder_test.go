@@ -1,6 +1,7 @@
 package erasure
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
@@ -20,11 +21,15 @@ type event struct {
 	// quotes is a post of the author 9 that the record quotes.
 	quotes  string
 	deletes bool
+	// reposts is a post that the record reposts, by the author repostsAuthor.
+	reposts, repostsAuthor string
+	handle, original       string
 }
 
 func (e event) record(origin ingest.Origin, id string) ingest.Record {
 	envelope := schema.Envelope{Source: origin.String(), ID: id, Type: "x.tweet.create"}
-	common := schema.Common{Op: schema.OpCreate, PostID: e.post, Author: schema.Account{ID: e.author}, Original: []byte(`{}`)}
+	common := schema.Common{Op: schema.OpCreate, PostID: e.post, Author: schema.Account{ID: e.author, Handle: e.handle}}
+	common.Original = []byte(cmp.Or(e.original, `{}`))
 	if e.deletes {
 		common.Op = schema.OpDelete
 	}
@@ -39,6 +44,9 @@ func (e event) record(origin ingest.Origin, id string) ingest.Record {
 	tweet := schema.XEvent{Envelope: envelope, Data: schema.XData{Common: common, Target: schema.Account{ID: e.key}}}
 	if e.quotes != "" {
 		tweet.Data.Refs = []schema.Ref{{Kind: schema.RefQuote, PostID: e.quotes, Author: schema.Account{ID: "9"}}}
+	}
+	if e.reposts != "" {
+		tweet.Data.Refs = append(tweet.Data.Refs, schema.Ref{Kind: schema.RefRepost, PostID: e.reposts, Author: schema.Account{ID: e.repostsAuthor}})
 	}
 	return ingest.Record{Type: tweet.Type, ID: id, Body: tweet.AppendJSON(nil)}
 }
@@ -66,9 +74,12 @@ func (s memoryStream) plan(rules planRules, listed Set) plan {
 			f.observe(*m)
 		}
 	}
-	for _, sequence := range f.unexamined() {
-		f.examine(*s[sequence-1])
-	}
+	_ = f.complete(func(sequences []uint64) error {
+		for _, sequence := range sequences {
+			f.examine(*s[sequence-1])
+		}
+		return nil
+	})
 	return rules.plan(f.findings())
 }
 
@@ -107,8 +118,28 @@ func TestPlan(t *testing.T) {
 			[]event{{post: "1", key: "4"}, {post: "1", key: "4", deletes: true}, {post: "1", key: "5"}},
 			[]uint64{1, 3}, []Notice{{PostID: "1", Key: "5"}},
 		},
-		"a provider's deletion has its frame, so a notice replaces it": {
-			planRules{origin: feed, target: one}, []event{{post: "1", key: "a"}, {post: "1", deletes: true}},
+		"reposts of the post go, with their other records": {
+			planRules{origin: feed, target: one}, []event{{post: "2"}, {post: "2", quotes: "5", reposts: "1"}, {post: "3", reposts: "4"}},
+			[]uint64{1, 2}, []Notice{{PostID: "2"}},
+		},
+		"reposts of the author go": {
+			planRules{origin: feed, target: nine},
+			[]event{{post: "2", reposts: "1"}, {post: "1", author: "9"}, {post: "3", reposts: "4", repostsAuthor: "9"}, {post: "5", reposts: "9"}},
+			[]uint64{1, 2, 3}, []Notice{{PostID: "2"}, {PostID: "1"}, {PostID: "3"}},
+		},
+		"a watched account's own events go, and others' posts under it stay": {
+			planRules{origin: feed, target: nine}, []event{{key: "9"}, {key: "9", author: "8"}, {key: "9", post: "1"}, {key: "8"}}, []uint64{1}, nil,
+		},
+		"a handle matches where there is no id": {
+			planRules{origin: feed, target: Target{AuthorID: "@ada"}},
+			[]event{{post: "1", handle: "Ada"}, {post: "2", handle: "adam"}, {post: "3", author: "8", handle: "ada"}}, []uint64{1}, []Notice{{PostID: "1"}},
+		},
+		"a provider's deletion stays, and is notice enough": {
+			planRules{origin: feed, target: one},
+			[]event{{post: "1"}, {post: "1", deletes: true, original: `{"type": "tweet.delete", "id": 1}`}}, []uint64{1}, nil,
+		},
+		"a provider's deletion that repeats the text is replaced": {
+			planRules{origin: feed, target: one}, []event{{post: "1", key: "a"}, {post: "1", deletes: true, original: `{"was":"two words"}`}},
 			[]uint64{1, 2}, []Notice{{PostID: "1", Key: "a"}},
 		},
 		"two accounts, plain": {planRules{origin: feed, target: one}, twoAccounts, []uint64{1, 2, 3}, []Notice{{PostID: "1", Key: "b"}}},
@@ -160,7 +191,7 @@ func TestAnInterruptedErasureEndsLikeAWholeOne(t *testing.T) {
 			if isAuthors {
 				wantNotices = append(wantNotices, fmt.Sprintf("/x/main/%s:erase", e.post))
 			}
-			if deleted := s[i] == nil; deleted != (isAuthors || e.author == "9") {
+			if deleted := s[i] == nil; deleted != (isAuthors || e.author == "9" || e.post+e.author == "" && e.key == "9") {
 				t.Fatalf("record %d: deleted is %t", i+1, deleted)
 			}
 		}

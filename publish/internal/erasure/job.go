@@ -21,8 +21,6 @@ type Options struct {
 	Conn   *conn.Conn
 	Origin ingest.Origin
 	Target Target
-	// Keyed says that the deployment has keyed subjects.
-	Keyed bool
 	// Instruct has the source's owner carry out a step.
 	Instruct func(context.Context, Step) error
 	// Progress is called for each message that is read, stored or deleted, so it must be quick.
@@ -94,7 +92,7 @@ func (j *Job) replan(ctx context.Context) error {
 		return err
 	}
 	j.plan = planRules{
-		origin: j.opts.Origin, target: j.opts.Target, keyed: j.opts.Keyed,
+		origin: j.opts.Origin, target: j.opts.Target, keyed: j.opts.Conn.Names.Keyed,
 		headRemoved: j.search.records.Info().State.FirstSeq > 1,
 	}.plan(found)
 	return nil

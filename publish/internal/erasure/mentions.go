@@ -1,7 +1,6 @@
 package erasure
 
 import (
-	"bytes"
 	"iter"
 	"strings"
 
@@ -90,25 +89,4 @@ func isPunctuation(r rune) bool {
 		return true
 	}
 	return false
-}
-
-var postIDKey = []byte(`"post_id":`)
-
-// quotedPostID returns the first post_id in a record, as the record writes it.
-// It parses nothing, because a search reads millions of records. The answer is
-// the record's own post if it has one, and may otherwise be a quoted post.
-func quotedPostID(body []byte) []byte {
-	_, rest, found := bytes.Cut(body, postIDKey)
-	if !found || len(rest) == 0 || rest[0] != '"' {
-		return nil
-	}
-	for i := 1; i < len(rest); i++ {
-		switch rest[i] {
-		case '\\':
-			i++
-		case '"':
-			return rest[:i+1]
-		}
-	}
-	return nil
 }

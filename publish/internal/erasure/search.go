@@ -60,9 +60,11 @@ func (s *search) readNew(
 
 // findings returns what the messages that were read have of the target.
 func (s *search) findings(ctx context.Context) (findings, error) {
-	err := s.records.Pick(ctx, s.finder.unexamined(), func(m stream.Message) error {
-		s.finder.examine(m)
-		return nil
+	err := s.finder.complete(func(sequences []uint64) error {
+		return s.records.Pick(ctx, sequences, func(m stream.Message) error {
+			s.finder.examine(m)
+			return nil
+		})
 	})
 	if err != nil {
 		return findings{}, s.conn.Explain("read stream "+s.records.Name(), err)
