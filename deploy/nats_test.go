@@ -128,6 +128,8 @@ func TestEveryCommandWorksUnderTheShippedPermissionsOverTLS(t *testing.T) {
 	if got := command("rejected", "show", "x:101"); strings.Count(got, "a") != size {
 		t.Errorf("rejected show printed %d bytes, want %d", len(got), size)
 	}
+	mustContain(t, command("rejected", "retry", "main"), "1 still rejected")
+	mustContain(t, command("refetch", "meta", "1"), "1 unchanged")
 	tail := launch.Run(t, feedgate(t, env, "tail", "--since", "1h", "--json"))
 	tail.Await(t, `"120:create"`)
 	tail.Await(t, `x\.feedgate\.rejected`)

@@ -27,6 +27,7 @@ func TestGoConsumers(t *testing.T) {
 		t.Fatal(err)
 	}
 	fiveGetEveryRecordWhileOneIsKilled(t, program, "--ack-wait=1s")
+	filtersSpanASwitchOfLayouts(t, program)
 }
 
 func TestNodeConsumers(t *testing.T) {
@@ -36,15 +37,14 @@ func TestNodeConsumers(t *testing.T) {
 		t.Skipf("needs Node and `npm ci` in examples/node: %v", err)
 	}
 	fiveGetEveryRecordWhileOneIsKilled(t, "node", "node/consumer.js", "--ack-wait-ms=1000")
+	filtersSpanASwitchOfLayouts(t, "node", "node/consumer.js")
 }
 
 func fiveGetEveryRecordWhileOneIsKilled(t *testing.T, program string, args ...string) {
-	feed, url := startGateway(t)
-	start := func(name string) *launch.Process {
-		cmd := exec.Command(program, append(slices.Clone(args), "--name", name)...)
-		cmd.Env = []string{"NATS_URL=" + url}
-		return launch.Run(t, cmd)
-	}
+	site := newSite(t)
+	site.startGateway(t, "plain")
+	feed := site.feed
+	start := func(name string) *launch.Process { return site.startConsumer(t, program, args, "--name", name) }
 	consumers := make([]*launch.Process, 5)
 	for i := range consumers {
 		consumers[i] = start(fmt.Sprint("service-", i))
@@ -75,20 +75,59 @@ func fiveGetEveryRecordWhileOneIsKilled(t *testing.T, program string, args ...st
 	}
 }
 
-// startGateway reads a simulated feed into an embedded server.
-func startGateway(t *testing.T) (feed *xtest.Feed, natsURL string) {
-	feed = xtest.New(xtest.Options{Seed: 1})
+func filtersSpanASwitchOfLayouts(t *testing.T, program string, args ...string) {
+	site := newSite(t)
+	var gateway *launch.Process
+	for _, layout := range []string{"plain", "keyed"} {
+		if gateway != nil {
+			gateway.Stop()
+			natstest.Eventually(t, "the gateway has left the feed", func() bool { return site.feed.Stats().Sockets == 0 })
+		}
+		gateway = site.startGateway(t, layout)
+		for _, account := range []string{"1", "2", "3"} {
+			site.feed.PublishRaw(func(sid string) xtest.Raw {
+				const frame = `{"id":"%s%s","sid":%q,"type":"tweet.create","target":{"id":%[2]q},"data":{"text":"hello"}}`
+				return xtest.Raw{Head: fmt.Appendf(nil, frame, layout, account, sid)}
+			})
+		}
+		awaitRecord(t, site.startConsumer(t, program, args, "--name", layout), layout+"3:create")
+	}
+	consumer := site.startConsumer(t, program, args, "--name=filtered", "--filter=x.tweet.create", "--filter=x.*.1.>", "--filter=x.*.3.>")
+	awaitRecord(t, consumer, "keyed3:create")
+	want := []string{"plain1:create", "plain2:create", "plain3:create", "keyed1:create", "keyed3:create"}
+	if got := printedIDs(t, consumer); !slices.Equal(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
+
+// A site is a simulated feed, and a place for a gateway with an embedded server.
+type site struct {
+	feed                 *xtest.Feed
+	feedURL, dir, listen string
+}
+
+func newSite(t *testing.T) site {
+	feed := xtest.New(xtest.Options{Seed: 1})
 	provider := httptest.NewServer(feed)
 	t.Cleanup(provider.Close)
 	t.Cleanup(feed.Drop)
-	dir, listen := t.TempDir(), natstest.FreeAddr()
-	config := fmt.Sprintf("x: [{name: main, url: %q}]", strings.Replace(provider.URL, "http", "ws", 1))
-	if err := os.WriteFile(filepath.Join(dir, "feedgate.yaml"), []byte(config), 0o600); err != nil {
+	return site{feed: feed, feedURL: strings.Replace(provider.URL, "http", "ws", 1), dir: t.TempDir(), listen: natstest.FreeAddr()}
+}
+
+func (s site) startGateway(t *testing.T, layout string) *launch.Process {
+	config := fmt.Sprintf("nats: {subjects: %s}\nx: [{name: main, url: %q}]", layout, s.feedURL)
+	if err := os.WriteFile(filepath.Join(s.dir, "feedgate.yaml"), []byte(config), 0o600); err != nil {
 		t.Fatal(err)
 	}
-	launch.Run(t, launch.Isolated(dir, nil, launch.Feedgate(t), "run", "--config", "feedgate.yaml", "--http", "127.0.0.1:0", "--listen", listen))
-	natstest.Eventually(t, "the gateway reads the feed", func() bool { return feed.Stats().Sockets > 0 })
-	return feed, "nats://" + listen
+	gateway := launch.Run(t, launch.Isolated(s.dir, nil, launch.Feedgate(t), "run", "--config", "feedgate.yaml", "--http", "127.0.0.1:0", "--listen", s.listen))
+	natstest.Eventually(t, "the gateway reads the feed", func() bool { return s.feed.Stats().Sockets > 0 })
+	return gateway
+}
+
+func (s site) startConsumer(t *testing.T, program string, args []string, moreArgs ...string) *launch.Process {
+	cmd := exec.Command(program, slices.Concat(args, moreArgs)...)
+	cmd.Env = []string{"NATS_URL=nats://" + s.listen}
+	return launch.Run(t, cmd)
 }
 
 func awaitRecord(t *testing.T, consumer *launch.Process, id string) {

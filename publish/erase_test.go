@@ -318,3 +318,21 @@ func BenchmarkFindErasure(b *testing.B) {
 		}
 	}
 }
+
+func TestErasingNeedsOnlyTheRightsInTheManual(t *testing.T) {
+	t.Parallel()
+	rights := strings.Fields(fromManual(t, "erasing.md", "$JS.API"))
+	s := startWithShippedUsers(t, "publish: [", `"`+strings.Join(rights, `", "`)+`"`)
+	b := open(t, Config{URL: s.URL, User: "feedgate", Password: "secret"})
+	for _, origin := range []ingest.Origin{feedA, {Kind: schema.KindDiscourse, Name: "b"}} {
+		writeAs(t, b, origin, func(log ingest.Log) {
+			appendAndSave(t, log, postBy(origin, 1, "7", "", 0), rejectedBy(origin, log.Limits(), 2, "7", 8<<20))
+		})
+		if got, want := eraseAuthor(t, b, origin, "7"), (EraseCounts{Posts: 1, Records: 1, Rejected: 1, Objects: 1, Notices: 1}); got != want {
+			t.Errorf("%s: got %+v, want %+v", origin, got, want)
+		}
+	}
+	if strings.Contains(s.Log(), "Violation") {
+		t.Errorf("NATS refused something:\n%s", s.Log())
+	}
+}

@@ -3,6 +3,7 @@ package publish
 import (
 	"context"
 	"errors"
+	"os"
 	"slices"
 	"strings"
 	"testing"
@@ -61,33 +62,39 @@ func TestReadFindsBothLayouts(t *testing.T) {
 	}
 }
 
-// categoryReader is the user of docs/consuming.md who can read category 7 of the forum a.
-const categoryReader = `
-authorization {
-  users: [
-    {user: feedgate, password: secret}
-    {user: support, password: secret, permissions: {
-      publish: [
-        "$JS.API.CONSUMER.CREATE.DISCOURSE.support.discourse.a.7.>"
-        "$JS.API.CONSUMER.INFO.DISCOURSE.support"
-        "$JS.API.CONSUMER.MSG.NEXT.DISCOURSE.support"
-        "$JS.ACK.DISCOURSE.support.>"
-      ]
-      subscribe: ["_INBOX_support.>"]
-    }}
-  ]
-}`
+// fromManual returns the fenced block of a page that starts with this text.
+func fromManual(t *testing.T, page, start string) string {
+	text, err := os.ReadFile("../docs/" + page)
+	must(t, err)
+	_, rest, found := strings.Cut(string(text), "```\n"+start)
+	if !found {
+		t.Fatalf("%s has no block that starts with %s", page, start)
+	}
+	block, _, _ := strings.Cut(rest, "```")
+	return start + block
+}
+
+// startWithShippedUsers runs a server on deploy/nats.conf, with an addition after the first place that has anchor.
+func startWithShippedUsers(t *testing.T, anchor, addition string) *natstest.Server {
+	shipped, err := os.ReadFile("../deploy/nats.conf")
+	must(t, err)
+	config := strings.Replace(string(shipped), anchor, anchor+"\n"+addition, 1)
+	for _, user := range []string{"FEEDGATE", "SUBSCRIBER", "ADMIN", "SUPPORT"} {
+		config = strings.ReplaceAll(config, "$"+user+"_NATS_PASSWORD", "secret")
+	}
+	return natstest.StartWith(t, config, nats.UserInfo("admin", "secret"))
+}
 
 func TestAUserCanBeHeldToOneCategory(t *testing.T) {
 	t.Parallel()
-	s := natstest.StartWith(t, categoryReader, nats.UserInfo("feedgate", "secret"))
-	b := open(t, Config{URL: s.URL, User: "feedgate", Password: "secret", Subjects: "keyed"})
-	forumB := ingest.Origin{Kind: schema.KindDiscourse, Name: "b"}
-	writeAs(t, b, forumB, func(log ingest.Log) { appendAndSave(t, log, postBy(forumB, 1, "8", "7", 0)) })
-	writeAs(t, b, forumA, func(log ingest.Log) {
-		appendAndSave(t, log, postBy(forumA, 2, "8", "7", 0), postBy(forumA, 3, "8", "77", 0), postBy(forumA, 4, "9", "7", 0))
+	s := startWithShippedUsers(t, "permissions: $SUBSCRIBER}", fromManual(t, "consuming.md", "{user: support"))
+	b := open(t, Config{URL: s.URL, User: "admin", Password: "secret", Subjects: "keyed"})
+	meta := ingest.Origin{Kind: schema.KindDiscourse, Name: "meta"}
+	writeAs(t, b, forumA, func(log ingest.Log) { appendAndSave(t, log, postBy(forumA, 1, "8", "7", 0)) })
+	writeAs(t, b, meta, func(log ingest.Log) {
+		appendAndSave(t, log, postBy(meta, 2, "8", "7", 0), postBy(meta, 3, "8", "77", 0), postBy(meta, 4, "9", "7", 0))
 	})
-	eraseAuthor(t, b, forumA, "9")
+	eraseAuthor(t, b, meta, "9")
 
 	denials := make(chan error, 16)
 	client, err := nats.Connect(s.URL, nats.UserInfo("support", "secret"), nats.CustomInboxPrefix("_INBOX_support"),
@@ -96,7 +103,7 @@ func TestAUserCanBeHeldToOneCategory(t *testing.T) {
 	defer client.Close()
 	js, err := jetstream.New(client)
 	must(t, err)
-	consumer, err := js.CreateConsumer(t.Context(), "DISCOURSE", jetstream.ConsumerConfig{Durable: "support", FilterSubject: "discourse.a.7.>"})
+	consumer, err := js.CreateConsumer(t.Context(), "DISCOURSE", jetstream.ConsumerConfig{Durable: "support", FilterSubject: "discourse.meta.7.>"})
 	must(t, err)
 	batch, err := consumer.Fetch(int(consumer.CachedInfo().NumPending), jetstream.FetchMaxWait(time.Minute))
 	must(t, err)
@@ -105,13 +112,13 @@ func TestAUserCanBeHeldToOneCategory(t *testing.T) {
 		got = append(got, m.Subject()+" "+m.Headers().Get(jetstream.MsgIDHeader))
 		must(t, m.DoubleAck(t.Context()))
 	}
-	if want := []string{"discourse.a.7.post /discourse/a/2", "discourse.a.7.post.removed /discourse/a/4:erase"}; !slices.Equal(got, want) {
+	if want := []string{"discourse.meta.7.post /discourse/meta/2", "discourse.meta.7.post.removed /discourse/meta/4:erase"}; !slices.Equal(got, want) {
 		t.Fatalf("got %q, want %q", got, want)
 	}
 
 	const create = "$JS.API.CONSUMER.CREATE.DISCOURSE.support"
 	for _, subject := range []string{
-		create, create + ".discourse.>", create + ".discourse.a.77.>", create + ".discourse.*.7.>",
+		create, create + ".discourse.>", create + ".discourse.meta.77.>", create + ".discourse.*.7.>",
 		"$JS.API.STREAM.MSG.GET.DISCOURSE", "$JS.API.STREAM.MSG.DELETE.DISCOURSE", "feedgate.command.a.token",
 	} {
 		must(t, client.Publish(subject, nil))
@@ -123,9 +130,9 @@ func TestAUserCanBeHeldToOneCategory(t *testing.T) {
 		wantError(t, <-denials, "Permissions Violation", subject)
 	}
 	// The permission is for the request's subject. The server must hold the request's body to it.
-	for _, filter := range []string{`"filter_subject":"discourse.>"`, `"filter_subjects":["discourse.a.7.>","discourse.b.>"]`} {
+	for _, filter := range []string{`"filter_subject":"discourse.>"`, `"filter_subjects":["discourse.meta.7.>","discourse.a.>"]`} {
 		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-		reply, err := client.RequestWithContext(ctx, create+".discourse.a.7.>",
+		reply, err := client.RequestWithContext(ctx, create+".discourse.meta.7.>",
 			[]byte(`{"stream_name":"DISCOURSE","config":{"durable_name":"support","ack_policy":"explicit",`+filter+`}}`))
 		cancel()
 		must(t, err)

@@ -26,13 +26,18 @@ func main() {
 	name := flag.String("name", "example-go", "the durable name: one for each service")
 	ackWait := flag.Duration("ack-wait", 30*time.Second, "how long a record may take before it is delivered again")
 	indexDir := flag.String("index", "", "a directory in which to keep a JSON file for each post")
+	var filters []string
+	flag.Func("filter", "read only this subject, such as x.*.44196397.>; repeatable", func(subject string) error {
+		filters = append(filters, subject)
+		return nil
+	})
 	flag.Parse()
-	if err := run(*stream, *name, *indexDir, *ackWait); err != nil {
+	if err := run(*stream, *name, *indexDir, filters, *ackWait); err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(stream, name, indexDir string, ackWait time.Duration) error {
+func run(stream, name, indexDir string, filters []string, ackWait time.Duration) error {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	defer stop()
 	if indexDir != "" {
@@ -53,10 +58,11 @@ func run(stream, name, indexDir string, ackWait time.Duration) error {
 		return err
 	}
 	consumer, err := js.CreateOrUpdateConsumer(ctx, stream, jetstream.ConsumerConfig{
-		Durable:       name,
-		AckPolicy:     jetstream.AckExplicitPolicy,
-		AckWait:       ackWait,
-		MaxAckPending: 1, // so that a redelivered record cannot come after a newer one
+		Durable:        name,
+		FilterSubjects: filters,
+		AckPolicy:      jetstream.AckExplicitPolicy,
+		AckWait:        ackWait,
+		MaxAckPending:  1, // so that a redelivered record cannot come after a newer one
 	})
 	if err != nil {
 		return fmt.Errorf("creating consumer %s on stream %s: %w", name, stream, err)

@@ -8,6 +8,7 @@ const { values: args } = parseArgs({
   options: {
     stream: { type: "string", default: "X" }, // or DISCOURSE
     name: { type: "string", default: "example-node" }, // one for each service
+    filter: { type: "string", multiple: true }, // such as x.*.44196397.>
     "ack-wait-ms": { type: "string", default: "30000" },
   },
 });
@@ -22,6 +23,7 @@ const nc = await connect({
 const jsm = await jetstreamManager(nc);
 await jsm.consumers.add(args.stream, {
   durable_name: args.name,
+  filter_subjects: args.filter,
   ack_policy: AckPolicy.Explicit,
   ack_wait: nanos(Number(args["ack-wait-ms"])),
   max_ack_pending: 1, // so that a redelivered record cannot come after a newer one
