@@ -170,7 +170,7 @@ func (h *history) step() {
 		"remove":          func() { h.Set(id, state(sim.Deleted, sim.DeletedByAuthor, sim.Hidden, sim.Whisper)) },
 		"recover":         func() { h.Set(id, sim.Normal) },
 		"split":           func() { h.Move(id, category()) },
-		"merge":           func() { h.Merge(id, rapid.Int64Range(1, 4).Draw(h.dice, "topic")) },
+		"merge":           func() { h.noteCopy(id, h.Merge(id, rapid.Int64Range(1, 4).Draw(h.dice, "topic"))) },
 		"retime":          func() { h.Retime(id, time.Now()) },
 		"accept":          func() { h.Accept(id) },
 		"rename topic":    func() { h.RenameTopic(post.Topic) },
@@ -195,6 +195,14 @@ func (h *history) step() {
 	}
 	h.dice.Logf("%s: post %d", name, id)
 	steps[name]()
+}
+
+// noteCopy takes a post's id before and after a merge. A first post is copied under
+// a new id, with its old time.
+func (h *history) noteCopy(before, after int64) {
+	if after != before {
+		h.backdated[after] = false
+	}
 }
 
 func (h *history) restart() {
