@@ -59,3 +59,23 @@ func TestCommandsThatCannotBeCarriedOut(t *testing.T) {
 	gateway.stop()
 	contains(t, s.fails("refetch", "meta", "1"), "no gateway runs meta")
 }
+
+func TestEraseCoversRepostsAndProfileEvents(t *testing.T) {
+	t.Parallel()
+	s := newSite(t, "")
+	s.gateway()
+	publishAboutSeven := func(n string) {
+		s.publishRaw(`{"sid":"SID","id":"r` + n + `","type":"tweet.create","data":{"id":"` + n + `","author":{"id":"8"},` +
+			`"refs":[{"kind":"repost","post_id":"99","author":{"id":"7"},"text":"forget me"}]}}`)
+		s.publishRaw(`{"sid":"SID","id":"p` + n + `","type":"profile.bio","target":{"id":"7"},"data":{"text":"forget me"}}`)
+	}
+	publishAboutSeven("1")
+	s.stored("x.>", 2)
+	contains(t, s.ok("erase", "main", "--author", "7", "--yes"), "2 records of 1 post")
+
+	publishAboutSeven("2")
+	s.publishRaw(`{"sid":"SID","id":"last","type":"tweet.create","data":{"id":"3","author":{"id":"8"}}}`)
+	if left := s.stored("x.>", 2); len(left) != 2 || left[0].ID != "1:erase" || left[1].ID != "last:create" {
+		t.Errorf("the stream has %+v, want the repost's delete record and the last post", left)
+	}
+}

@@ -34,6 +34,7 @@ func (t Target) digest() Digest {
 type finder struct {
 	origin ingest.Origin
 	source string
+	target Target
 	// rejectedSuffix ends a rejected record's subject in both layouts.
 	rejectedSuffix string
 	// namesAuthor picks the records that may be the wanted author's.
@@ -42,8 +43,11 @@ type finder struct {
 	listed Set
 
 	// wanted has the target, the author's posts, and reposts of these.
-	wanted   Set
-	mentions []mention
+	wanted Set
+	// suspected has the posts of rejected frames that name the author. Such a post may only
+	// quote the author, so its other rejected frames are erased, and its records are not.
+	suspected Set
+	mentions  []mention
 	// examined has the records that were read in full, by sequence.
 	examined map[uint64]*record
 	objects  objectIndex
@@ -75,6 +79,8 @@ func newFinder(origin ingest.Origin, target Target, listed Set) *finder {
 		rejectedSuffix: strings.TrimPrefix(origin.Kind.RejectedType(), string(origin.Kind)),
 		namesAuthor:    authorSearch(target.AuthorID),
 		wanted:         Set{target.digest(): true},
+		suspected:      Set{},
+		target:         target,
 		examined:       map[uint64]*record{},
 		objects:        objectIndex{origin: origin, uploads: map[string]*upload{}},
 	}
@@ -126,6 +132,7 @@ func (f *finder) examine(m stream.Message) {
 			Refs       []schema.Ref   `json:"refs"`
 			CategoryID string         `json:"category_id"`
 			Original   jsontext.Value `json:"original"`
+			Bytes      []byte         `json:"bytes"`
 		} `json:"data"`
 	}
 	_ = json.Unmarshal(m.Body, &body, rawjson.Lenient) // a message that is no record matches nothing
@@ -143,12 +150,17 @@ func (f *finder) examine(m stream.Message) {
 	if r.postID != "" && (f.wanted.coversContent(r.authorID, r.repost) || f.listed[r.digest]) {
 		f.wanted[postDigest(r.postID)] = true
 	}
+	if r.rejected && f.target.AuthorID != "" && slices.Contains(inputMentions(f.origin.Kind, data.Bytes), f.target.digest()) {
+		if id := firstPostID(data.Bytes); id != "" {
+			f.suspected[postDigest(id)] = true
+		}
+	}
 }
 
-// complete has pick examine the records that matter. A repost among them adds its own records.
+// complete has pick examine the records that matter. A repost or a rejected frame among them can add more.
 func (f *finder) complete(pick func(sequences []uint64) error) error {
-	for known := 0; known < len(f.wanted); {
-		known = len(f.wanted)
+	for known := 0; known < len(f.wanted)+len(f.suspected); {
+		known = len(f.wanted) + len(f.suspected)
 		if err := pick(f.unexamined()); err != nil {
 			return err
 		}
@@ -164,7 +176,7 @@ func (f *finder) unexamined() []uint64 {
 	}
 	var sequences []uint64
 	for _, m := range f.mentions {
-		if (f.wanted[m.of] || objects[m.of]) && f.examined[m.sequence] == nil {
+		if (f.wanted[m.of] || f.suspected[m.of] || objects[m.of]) && f.examined[m.sequence] == nil {
 			sequences = append(sequences, m.sequence)
 		}
 	}
@@ -185,7 +197,7 @@ func (f *finder) findings() findings {
 	for _, sequence := range slices.Sorted(maps.Keys(f.examined)) {
 		r := f.examined[sequence]
 		ofWantedPost := r.postID != "" && f.wanted[postDigest(r.postID)]
-		// A rejected record is examined only if it mentions something wanted.
+		// A rejected record is examined only if it mentions something wanted or suspected.
 		if ofWantedPost || f.wanted.coversContent(r.authorID, r.repost) || r.rejected || f.listed[r.digest] {
 			found.records = append(found.records, r)
 		}

@@ -157,6 +157,19 @@ func TestPlan(t *testing.T) {
 	}
 }
 
+func TestAnAuthorsRejectedPostGoesWithItsOtherFrames(t *testing.T) {
+	t.Parallel()
+	s := streamOf(feed, []event{{post: "1", author: "8"}})
+	for i, input := range []string{`{"tweetId":"1","text":"an update"}`, `{"tweetId":"1","author":{"id":"9"}}`, `{"tweetId":"2"}`} {
+		data := schema.RejectedData{Reason: schema.RejectInvalidJSON, Bytes: []byte(input)}
+		s.add(feed, feed.Rejected(fmt.Sprint("r", i), data, ingest.Limits{MaxRecord: 1 << 20}))
+	}
+	p := s.plan(planRules{origin: feed, target: Target{AuthorID: "9"}}, nil)
+	if got := sequences(p.records); !slices.Equal(got, []uint64{2, 3}) || p.notices != nil {
+		t.Errorf("deletes %v with the notices %v, want the two frames of post 1 and no notice", got, p.notices)
+	}
+}
+
 // However often an erasure is interrupted, it deletes exactly the records of
 // the author's posts, and gives each post one notice.
 func TestAnInterruptedErasureEndsLikeAWholeOne(t *testing.T) {

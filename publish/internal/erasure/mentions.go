@@ -63,6 +63,17 @@ func feedMentions(input []byte) []Digest {
 	return mentions
 }
 
+// firstPostID returns the first value in rejected input whose key says that it is a post's id.
+func firstPostID(input []byte) string {
+	for key, value := range wordPairs(input) {
+		switch strings.ToLower(key) {
+		case "tweetid", "tweet_id", "postid", "post_id":
+			return value
+		}
+	}
+	return ""
+}
+
 // isIDKey accepts keys such as id, id_str, user_id and authorId. A sid is a position.
 func isIDKey(key string) bool {
 	key = strings.TrimSuffix(key, "_str")
