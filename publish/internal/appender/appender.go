@@ -12,8 +12,17 @@ import (
 	"github.com/nats-io/nuid"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/publish/internal/stream"
 	"github.com/feedgate/feedgate/schema"
+)
+
+// Each time that two busy deployments change places at the stream's end, one of
+// them sends a batch in vain. So the one that loses its place waits for a few of
+// the other's batches. Both count as busy from busyRecords on, so a quiet source never waits.
+const (
+	busyRecords = 500
+	yieldTime   = 40 * time.Millisecond
 )
 
 // Options tie an [Appender] to its source.
@@ -95,6 +104,7 @@ func (a *Appender) Verify(ctx context.Context) error {
 // [conn.FullError] the caller may append those again. sent is as in [ingest.Log].
 func (a *Appender) Append(ctx context.Context, records []ingest.Record, sent func()) (rest []ingest.Record, err error) {
 	start := time.Now()
+	yielded := false
 	for len(records) > 0 {
 		var r result
 		err := a.opts.Writer.inTurn(ctx, func() (err error) {
@@ -109,6 +119,12 @@ func (a *Appender) Append(ctx context.Context, records []ingest.Record, sent fun
 		if len(r.again) > 0 {
 			records = slices.Concat(r.again, records)
 		}
+		if !yielded && min(r.overtakenBy, len(records)) >= busyRecords {
+			yielded = true
+			if err := retry.Sleep(ctx, yieldTime); err != nil {
+				return records, err
+			}
+		}
 	}
 	return nil, nil
 }
@@ -119,6 +135,8 @@ type result struct {
 	done int
 	// stored are those of them that are new in the stream, and again those that must be sent again.
 	stored, again []ingest.Record
+	// overtakenBy counts the messages that other processes stored since this one last looked.
+	overtakenBy int
 }
 
 // sendNext sends one message or one batch. The caller has the writer's turn.
@@ -216,7 +234,8 @@ func (a *Appender) nextBatch(ctx context.Context, pending []ingest.Record) batch
 func (a *Appender) onRefusal(ctx context.Context, b batch, answer ack) (result, error) {
 	a.sizer.onRefused()
 	if last, ok := answer.actualLast(); ok {
-		return result{}, a.opts.Writer.correctLast(ctx, a.stream, last) // the fence then finds out who has written
+		r := result{overtakenBy: int(max(last, b.after) - b.after)}
+		return r, a.opts.Writer.correctLast(ctx, a.stream, last) // the fence then finds out who has written
 	}
 	switch {
 	case b.atomic:
