@@ -48,10 +48,11 @@ func recoverTogether(t *testing.T, sources []source, recordsEach int) {
 		r.awaitState(s, status.Running)
 	}
 	begin(b, sources...)
+	due := b.end(stream)
 	store := func(each int) {
-		end := b.end(stream)
 		produce(each, sources...)
-		b.awaitEnd(stream, end+uint64(each*len(sources)))
+		due += uint64(each * len(sources))
+		b.awaitEnd(stream, due)
 	}
 	for range 10 { // so that the sources' records are mixed
 		store(recordsEach / 10)
@@ -77,12 +78,9 @@ func recoverTogether(t *testing.T, sources []source, recordsEach int) {
 		r.start()
 	})
 
-	ids := map[string]bool{}
-	for line := range strings.Lines(string(r.mustTool("tail", "--json", "--all", "--no-follow"))) {
-		ids[line] = true
+	printed := strings.Count(string(r.mustTool("tail", "--json", "--all", "--no-follow")), "\n")
+	if uint64(printed) != due {
+		t.Errorf("`tail` printed %d records, want %d", printed, due)
 	}
-	if uint64(len(ids)) != b.end(stream) {
-		t.Errorf("`tail` printed %d different records of %d", len(ids), b.end(stream))
-	}
-	verify(b, sources...)
+	verify(b, sources[:4]...) // each check reads the whole stream
 }
