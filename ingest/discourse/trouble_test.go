@@ -12,7 +12,7 @@ import (
 	"github.com/feedgate/feedgate/ingest/status"
 )
 
-// The tests in this file are of two troubles at once. None leaves time for a sweep.
+// The tests in this file are of two troubles at once.
 
 // within checks that the stream has a record once the limit has passed.
 func (r *rig) within(limit time.Duration, id string) {
@@ -215,4 +215,20 @@ func TestACategoryThatTurnsRestrictedIsRemovedAtOnce(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Under keyed subjects a move is a removal and then an update. No page of release 3.3 shows this post.
+func TestABackdatedPostSurvivesTheLossOfHalfItsMove(t *testing.T) {
+	t.Parallel()
+	play(t, sim.Options{Release: sim.V33, History: 100}, Config{}, func(r *rig) {
+		r.stream.Keyed = true
+		r.start()
+		r.pass(time.Minute)
+		id := r.Add(sim.Draft{Category: 1, Backdated: true})
+		r.pass(aSweep)
+		r.stream.CrashAfter(1)
+		r.Move(id, 2)
+		r.pass(3 * aSweep)
+		r.want(id, "101:remove:1", "101:restore:2")
+	})
 }

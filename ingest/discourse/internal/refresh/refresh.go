@@ -113,7 +113,12 @@ func (f Refresh) topPage(ctx context.Context, ids []int64) (rest []int64, err er
 	if err != nil {
 		return nil, err
 	}
-	return ids[:first], f.remove(ctx, absent, fetch, page.Highest)
+	if err := f.remove(ctx, absent, fetch, page.Highest); err != nil || conclusive {
+		return ids[:first], err
+	}
+	// These were just looked up, so the sweep need not ask for them again.
+	removed := slices.DeleteFunc(slices.Clone(absent), func(id int64) bool { return f.changed[id] != tracker.Removed })
+	return ids[:first], f.reader.Owner.Tell(ctx, func(t *tracker.Tracker) { t.NoteAbsent(removed) })
 }
 
 func (f Refresh) publish(ctx context.Context, posts []api.Post) error {

@@ -55,10 +55,11 @@ func (t *Tracker) Missing(r Range, posts []api.Post, limit int) (ids []int64) {
 }
 
 // Unseen returns the highest ids of r, up to limit, that are not among posts and
-// were never published, nor looked up in vain.
+// are neither published nor were looked up in vain. A removed post is among them:
+// a crash may have come between the two records of its move to another category.
 func (t *Tracker) Unseen(r Range, posts []api.Post, limit int) (ids []int64) {
 	for id := r.Through; id > max(r.After, t.cursors.Floor) && len(ids) < limit; id-- {
-		if entry := t.ledger.Get(id); entry.Status == ledger.Unpublished && !entry.LookedUp && !api.ContainsPost(posts, id) {
+		if entry := t.ledger.Get(id); entry.Status != ledger.Published && !entry.LookedUp && !api.ContainsPost(posts, id) {
 			ids = append(ids, id)
 		}
 	}

@@ -280,11 +280,11 @@ func (t *Tracker) NoteGone(ids []int64, fetch uint64) {
 	t.fetches.noteUnchanged(slices.DeleteFunc(slices.Clone(ids), t.IsPublished), fetch)
 }
 
-// NoteAbsent remembers unpublished ids that were looked up and are no visible
+// NoteAbsent remembers ids that were looked up and are no visible
 // post, so that [Tracker.Unseen] does not offer them again.
 func (t *Tracker) NoteAbsent(ids []int64) {
 	for _, id := range ids {
-		if entry := t.ledger.Get(id); entry.Status == ledger.Unpublished {
+		if entry := t.ledger.Get(id); entry.Status != ledger.Published {
 			entry.LookedUp = true
 			t.set(id, entry)
 		}
