@@ -82,7 +82,7 @@ func (c *eraseCommand) run(ctx context.Context, a *app, broker *publish.Broker) 
 	stopExplaining := c.explainWaits(ctx, a, broker)
 	defer stopExplaining()
 	if err := erasure.Run(ctx); err != nil {
-		return fmt.Errorf("erase %s of %s: %w\nThe erasure is not complete. The same command goes on where this one ended.", c.target(), c.Name, err)
+		return fmt.Errorf("erase %s of %s: %w\nThe erasure is not complete: the same command goes on where this one ended", c.target(), c.Name, err)
 	}
 	progress.clear()
 	return c.report(a, "Erased", erasure.Counts())
