@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/feedgate/feedgate/internal/rawjson"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // The encoders here exist because json.Marshal would parse Original again and
@@ -93,7 +93,9 @@ func (o object) text(name, value string) object {
 	if value == "" {
 		return o
 	}
-	return rawjson.AppendString(o.key(name), value)
+	// The only error is invalid UTF-8, which is written as U+FFFD.
+	quoted, _ := jsontext.AppendQuote(o.key(name), value)
+	return quoted
 }
 
 func (o object) flag(name string, value bool) object { return strconv.AppendBool(o.key(name), value) }

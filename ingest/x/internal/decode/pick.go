@@ -2,10 +2,13 @@ package decode
 
 import (
 	"bytes"
+	"fmt"
+	"io"
 	"iter"
 	"slices"
 	"strings"
 
+	"github.com/go-faster/jx"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/feedgate/feedgate/internal/rawjson"
@@ -16,9 +19,11 @@ type picker struct {
 	// values has each path's JSON, or nil. It points into the input.
 	values []jsontext.Value
 
-	root    node
-	lists   []*list
-	scanner rawjson.Scanner
+	root  node
+	lists []*list
+	// decoder is jx's, which is quicker than jsontext's on a frame's many short tokens.
+	decoder jx.Decoder
+	input   []byte
 }
 
 // A node is one step of a path.
@@ -97,47 +102,57 @@ func (p *picker) pick(input []byte) error {
 		l.found = false
 		l.values = l.values[:0]
 	}
-	p.scanner.Reset(input)
-	p.walk(&p.root, p.values)
-	p.scanner.End()
-	return p.scanner.Err()
+	p.input = input
+	p.decoder.ResetBytes(input)
+	err := p.walk(&p.root, p.values)
+	if err != nil || p.decoder.Skip() != io.EOF { //nolint:errorlint // a wrapped EOF is from within a second value
+		return syntaxError(input)
+	}
+	return nil
+}
+
+// syntaxError reads broken JSON again, because jx does not tell its offset.
+func syntaxError(input []byte) error {
+	d := jsontext.NewDecoder(bytes.NewBuffer(input), rawjson.Lenient)
+	_ = d.SkipValue() // it stops at the fault, or before what follows the value
+	return fmt.Errorf("the JSON breaks after byte %d", d.InputOffset())
 }
 
 // walk reads one value, and fills those of values whose paths lead through n, which may be nil.
-func (p *picker) walk(n *node, values []jsontext.Value) {
-	s := &p.scanner
-	switch {
-	case n == nil:
-		s.Value()
-	case n.list != nil && s.Peek() == '[':
-		p.walkList(n.list)
-	case n.children != nil && s.Peek() == '{':
-		for more := s.Open(); more; more = s.More('}') {
-			p.walk(n.child(s.Name()), values)
-		}
-	default:
-		value := s.Value()
-		if s.Exhausted() { // it is broken, or it may be a number that has lost digits
-			return
-		}
-		for _, i := range n.paths {
-			values[i] = value
-		}
+func (p *picker) walk(n *node, values []jsontext.Value) error {
+	d := &p.decoder
+	if n == nil {
+		return d.Skip()
 	}
+	switch next := d.Next(); {
+	case n.list != nil && next == jx.Array:
+		return p.walkList(n.list)
+	case n.children != nil && next == jx.Object:
+		return d.ObjBytes(func(_ *jx.Decoder, name []byte) error { return p.walk(n.child(name), values) })
+	}
+	value, err := d.Raw()
+	if err != nil {
+		return err
+	}
+	if &value[len(value)-1] == &p.input[len(p.input)-1] { // a number at the very end may have lost digits
+		return nil
+	}
+	for _, i := range n.paths {
+		values[i] = jsontext.Value(value)
+	}
+	return nil
 }
 
-func (p *picker) walkList(l *list) {
-	s := &p.scanner
+func (p *picker) walkList(l *list) error {
 	l.found = true
-	for more := s.Open(); more; more = s.More(']') {
+	return p.decoder.Arr(func(d *jx.Decoder) error {
 		start := len(l.values)
 		if start == maxElements*l.width {
-			s.Value()
-			continue
+			return d.Skip()
 		}
 		l.values = append(l.values, make([]jsontext.Value, l.width)...)
-		p.walk(&l.root, l.values[start:])
-	}
+		return p.walk(&l.root, l.values[start:])
+	})
 }
 
 // appendText appends a string's content, or a number as it is written. A lone

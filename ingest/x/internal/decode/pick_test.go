@@ -60,3 +60,21 @@ func TestPickerAgreesWithUnmarshal(t *testing.T) {
 		}
 	})
 }
+
+func TestPickerAcceptsExactlyValidJSON(t *testing.T) {
+	const sample = ` {"a":[{"b":0},-1.50e+3,true,null,{},[ ]], "b" : {"\ud83d\n\u00e9":false,"a":"é \"\/\uD83d"},"c":{"d":[1,"e"]}} `
+	p := newPicker([]string{"b.a"})
+	p.addList("a", []string{"b"})
+	check := func(input string) {
+		if err := p.pick([]byte(input)); (err == nil) != json.Valid([]byte(input)) {
+			t.Errorf("pick(%q) = %v", input, err)
+		}
+	}
+	for i := range len(sample) {
+		check(sample[:i] + sample[i+1:])
+		check(sample + sample[:i])
+		for c := range 256 {
+			check(sample[:i] + string([]byte{byte(c)}) + sample[i+1:])
+		}
+	}
+}

@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/itchyny/gojq"
 
 	"github.com/feedgate/feedgate/internal/rawjson"
@@ -65,7 +66,7 @@ func (e *encoder) value(value any, depth int, sorted bool) error {
 	case nil:
 		e.buffer = append(e.buffer, "null"...)
 	case string:
-		e.buffer = rawjson.AppendString(e.buffer, v)
+		e.string(v)
 	case json.Number:
 		e.buffer = append(e.buffer, v...)
 	case []any:
@@ -121,7 +122,8 @@ func (e *encoder) object(members map[string]any, depth int, sorted bool) error {
 
 func (e *encoder) member(name string, value any, depth int, sorted bool) error {
 	e.separate('{')
-	e.buffer = append(rawjson.AppendString(e.buffer, name), ':')
+	e.string(name)
+	e.buffer = append(e.buffer, ':')
 	return e.value(value, depth+1, sorted)
 }
 
@@ -130,4 +132,8 @@ func (e *encoder) separate(opener byte) {
 	if e.buffer[len(e.buffer)-1] != opener {
 		e.buffer = append(e.buffer, ',')
 	}
+}
+
+func (e *encoder) string(s string) {
+	e.buffer, _ = jsontext.AppendQuote(e.buffer, s) // invalid UTF-8 becomes U+FFFD
 }

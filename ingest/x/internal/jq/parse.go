@@ -1,6 +1,7 @@
 package jq
 
 import (
+	"bytes"
 	"encoding/json"
 	"io"
 	"strings"
@@ -16,88 +17,98 @@ import (
 type parser struct {
 	frame   []byte
 	text    string // the same as frame
-	scanner rawjson.Scanner
+	input   bytes.Buffer
+	decoder jsontext.Decoder
 }
 
 func (p *parser) reset(frame []byte) {
 	p.frame = frame
 	p.text = string(frame)
-	p.scanner.Reset(frame)
+	p.input = *bytes.NewBuffer(frame) // the decoder reads a Buffer in place
+	p.decoder.Reset(&p.input, rawjson.Lenient)
 }
 
 func (p *parser) next() (value any, raw []byte, err error) {
-	s := &p.scanner
-	s.Peek()
-	if s.Exhausted() {
+	rest := bytes.TrimLeft(p.frame[p.decoder.InputOffset():], " \t\r\n")
+	if len(rest) == 0 {
 		return nil, nil, io.EOF
 	}
-	start := s.Offset()
-	value = p.value()
-	if err := s.Err(); err != nil {
-		return nil, p.frame[start:], err
+	value, err = p.value()
+	if err != nil {
+		return nil, rest, err
 	}
-	return value, p.frame[start:s.Offset()], nil
+	return value, p.frame[len(p.frame)-len(rest) : p.decoder.InputOffset()], nil
 }
 
-func (p *parser) value() any {
-	switch p.scanner.Peek() {
+func (p *parser) value() (any, error) {
+	switch p.decoder.PeekKind() {
 	case '{':
 		return p.object()
 	case '[':
 		return p.array()
 	case '"':
 		return p.string()
-	case 't', 'f':
-		return p.literal() == "true"
+	case '0':
+		literal, err := p.literal()
+		return json.Number(literal), err
 	case 'n':
-		p.literal()
-		return nil
+		_, err := p.literal()
+		return nil, err
 	default:
-		return json.Number(p.literal())
+		literal, err := p.literal()
+		return literal == "true", err
 	}
 }
 
-func (p *parser) object() map[string]any {
-	s := &p.scanner
+func (p *parser) object() (map[string]any, error) {
+	if _, err := p.decoder.ReadToken(); err != nil {
+		return nil, err
+	}
 	object := map[string]any{}
-	for more := s.Open(); more; more = s.More('}') {
-		name := p.name()
-		object[name] = p.value()
+	for p.decoder.PeekKind() == '"' {
+		name, err := p.string()
+		if err != nil {
+			return nil, err
+		}
+		if object[name], err = p.value(); err != nil {
+			return nil, err
+		}
 	}
-	return object
+	_, err := p.decoder.ReadToken()
+	return object, err
 }
 
-func (p *parser) array() []any {
-	s := &p.scanner
+func (p *parser) array() ([]any, error) {
+	if _, err := p.decoder.ReadToken(); err != nil {
+		return nil, err
+	}
 	array := []any{}
-	for more := s.Open(); more; more = s.More(']') {
-		array = append(array, p.value())
+	for p.decoder.PeekKind() != ']' {
+		item, err := p.value()
+		if err != nil {
+			return nil, err
+		}
+		array = append(array, item)
 	}
-	return array
+	_, err := p.decoder.ReadToken()
+	return array, err
 }
 
-func (p *parser) name() string {
-	p.scanner.Peek()
-	start := p.scanner.Offset() + len(`"`)
-	name := p.scanner.Name()
-	if end := start + len(name); end < len(p.text) && p.text[start:end] == string(name) {
-		return p.text[start:end]
+func (p *parser) string() (string, error) {
+	quoted, err := p.literal()
+	if err != nil {
+		return "", err
 	}
-	return string(name) // it had escapes
-}
-
-func (p *parser) string() string {
-	quoted := p.literal()
-	if quoted != "" && strings.IndexByte(quoted, '\\') < 0 {
-		return quoted[1 : len(quoted)-1]
+	if strings.IndexByte(quoted, '\\') < 0 {
+		return quoted[1 : len(quoted)-1], nil
 	}
 	unquoted, _ := jsontext.AppendUnquote(nil, quoted) // a lone surrogate becomes U+FFFD
-	return string(unquoted)
+	return string(unquoted), nil
 }
 
-// literal returns the next value as it is written, or nothing if it is broken.
-func (p *parser) literal() string {
-	length := len(p.scanner.Value())
-	end := p.scanner.Offset()
-	return p.text[end-length : end]
+// literal returns the next value as it is written.
+func (p *parser) literal() (string, error) {
+	value, err := p.decoder.ReadValue()
+	end := int(p.decoder.InputOffset())
+	return p.text[end-len(value) : end], err
 }
