@@ -55,9 +55,9 @@ type Request struct {
 // A History reads what one source has stored. Unlike a [Log], it may be used
 // from any goroutine, and its errors do not end the source's run.
 type History interface {
-	// Records calls each for the source's records, in order, from the first that
-	// was stored at or after since to the stream's present end. each must not keep body.
-	Records(since time.Time, each func(body []byte) error) error
+	// Records calls each for the source's records, in order, up to the stream's
+	// present end. each must not keep body.
+	Records(each func(body []byte) error) error
 	// Attachment returns the rejected input that a record names in its object field.
 	Attachment(name string) ([]byte, error)
 }

@@ -146,20 +146,16 @@ func TestHistoryHasOnlyTheSourcesRecords(t *testing.T) {
 	b := open(t, Config{URL: natstest.Start(t).URL})
 	once(t, b, "a", func(c *counter) { must(t, c.add(50)) })
 	once(t, b, "ab", func(c *counter) { must(t, c.add(5)) })
-	var all, recent []string
+	var all []string
 	var kept []byte
 	obey(t, b, monitor("a"), func(c *counter, r ingest.Request) {
-		collect := func(into *[]string) func([]byte) error {
-			return func(body []byte) error {
-				*into = append(*into, strings.Split(string(body), `"`)[7])
-				return nil
-			}
+		collect := func(body []byte) error {
+			all = append(all, strings.Split(string(body), `"`)[7])
+			return nil
 		}
-		since := time.Now()
 		records := numbers(51, 2)
 		records[0].Attachment = &ingest.Attachment{Name: "a/1", Bytes: []byte("input")}
-		err := errors.Join(c.log.Append(records, nil),
-			r.History.Records(time.Time{}, collect(&all)), r.History.Records(since, collect(&recent)))
+		err := errors.Join(c.log.Append(records, nil), r.History.Records(collect))
 		if err == nil {
 			kept, err = r.History.Attachment("a/1")
 		}
@@ -168,7 +164,7 @@ func TestHistoryHasOnlyTheSourcesRecords(t *testing.T) {
 	awaitOwner(t, b)
 	_, err := b.Send(t.Context(), "a", ingest.Command{Retry: &ingest.Retry{}})
 	must(t, err)
-	if !slices.Equal(all, count(1, 52)) || !slices.Equal(recent, count(51, 52)) || string(kept) != "input" {
-		t.Fatalf("got all %v, recent %v and attachment %q", all, recent, kept)
+	if !slices.Equal(all, count(1, 52)) || string(kept) != "input" {
+		t.Fatalf("got %v and attachment %q", all, kept)
 	}
 }

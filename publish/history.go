@@ -2,7 +2,6 @@ package publish
 
 import (
 	"context"
-	"time"
 
 	"github.com/feedgate/feedgate/publish/internal/attachment"
 	"github.com/feedgate/feedgate/publish/internal/stream"
@@ -16,16 +15,12 @@ type history struct {
 	source string
 }
 
-func (h history) Records(since time.Time, each func(body []byte) error) error {
+func (h history) Records(each func(body []byte) error) error {
 	current, err := h.stream.Reopen(h.ctx)
 	if err != nil {
 		return h.stream.Conn().Explain("open stream "+h.stream.Name(), err)
 	}
-	first, err := current.FirstSince(h.ctx, since.Add(-time.Nanosecond))
-	if err != nil {
-		return h.stream.Conn().Explain("read stream "+h.stream.Name(), err)
-	}
-	all := stream.Range{First: first, Last: current.Info().State.LastSeq}
+	all := stream.Range{First: 1, Last: current.Info().State.LastSeq}
 	return current.Scan(h.ctx, all, func(m stream.Message) error {
 		if !m.IsFrom(h.source) {
 			return nil

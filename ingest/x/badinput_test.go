@@ -136,10 +136,32 @@ func TestEchoedTokenIsHidden(t *testing.T) {
 		}
 		r.pass(time.Second)
 	}
-	for name, opts := range map[string]xtest.Options{"bearer": {}, "header": {TokenHeader: "X-API-Key"}, "query": {TokenQuery: "k"}} {
-		opts.Token = token
-		scenario(t, name, opts, func(r *rig) {
+	const lines = "http://feed.test"
+	for name, c := range map[string]struct {
+		opts   xtest.Options
+		config Config
+	}{
+		"bearer":        {},
+		"header":        {opts: xtest.Options{TokenHeader: "X-API-Key"}},
+		"query":         {opts: xtest.Options{TokenQuery: "k"}},
+		"lines":         {config: Config{URL: lines}},
+		"lines, header": {xtest.Options{TokenHeader: "X-API-Key"}, Config{URL: lines}},
+		"lines, query":  {xtest.Options{TokenQuery: "k"}, Config{URL: lines}},
+		"jq":            {config: Config{JQ: `if .id then {id, sid, type, original: {key}} else empty end`}},
+		"cursor_param":  {xtest.Options{TokenQuery: "k", CursorParam: "at"}, Config{CursorParam: "at"}},
+		"frames": {
+			xtest.Options{Login: "login " + token},
+			Config{OnConnect: []string{"login {token}"}, Heartbeat: Heartbeat{Send: "{token}", Every: time.Second}},
+		},
+	} {
+		c.opts.Token = token
+		configured(t, name, c.opts, c.config, func(r *rig) {
 			echo(r)
+			r.feed.SetFaults(xtest.Faults{Refuse: 401}) // its reply echoes the token too
+			r.feed.Drop()
+			r.pass(2 * time.Second)
+			r.want(r.feed.Stats().Refused > 0, "no dial was refused")
+			r.feed.SetFaults(xtest.Faults{})
 			r.stop()
 			var shown bytes.Buffer
 			for _, rejected := range decoded[schema.Rejected](r, schema.KindX.RejectedType()) {
@@ -149,6 +171,7 @@ func TestEchoedTokenIsHidden(t *testing.T) {
 				shown.Write(record.Body)
 			}
 			shown.Write(r.logs.Bytes())
+			shown.WriteString(r.monitor.Status().Problem)
 
 			ctx, cancel := context.WithCancel(context.Background())
 			r.running.Go(func() {

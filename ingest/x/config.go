@@ -7,6 +7,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/cespare/xxhash/v2"
 	"golang.org/x/net/http/httpguts"
 
 	"github.com/feedgate/feedgate/ingest"
@@ -200,4 +201,9 @@ func (c Config) program() (*decode.Program, error) {
 		return nil, ingest.BadKey("jq", "%v", err)
 	}
 	return program, nil
+}
+
+// mapping is a hash of the settings that decide a record's id. It is in checkpoints.
+func (c Config) mapping() uint64 {
+	return xxhash.Sum64String(strings.Join([]string{c.JQ, c.Fields.ID, c.Fields.SID, c.Fields.Op, c.Fields.Type}, "\x00"))
 }

@@ -52,8 +52,8 @@ func (h *health) setAnswering(answering bool) {
 	}
 }
 
-// disconnected reports why a dial failed or a connection ended.
-func (h *health) disconnected(cause error, keyRefused bool) {
+// disconnected reports why a dial failed or a connection ended, and returns what it reported.
+func (h *health) disconnected(cause error, keyRefused bool) error {
 	cause = h.withReport(cause)
 	if keyRefused && !errors.Is(cause, ingest.ErrCredentialRefused) {
 		cause = fmt.Errorf("%w; it seems that %w: check token and the plan", cause, ingest.ErrCredentialRefused)
@@ -61,6 +61,7 @@ func (h *health) disconnected(cause error, keyRefused bool) {
 	h.answering = false
 	h.lastReport = ""
 	h.monitor.Down(cause)
+	return cause
 }
 
 func (h *health) withReport(err error) error {

@@ -70,6 +70,32 @@ func TestMinRedial(t *testing.T) {
 	})
 }
 
+func TestWaitsOutlastAFailureOfTheLog(t *testing.T) {
+	restartFor := func(r *rig, seconds int) {
+		for range seconds {
+			r.kill()
+			r.start()
+			r.pass(time.Second)
+		}
+		r.wantPhase(status.Failing)
+	}
+	configured(t, "min_redial", xtest.Options{}, Config{MinRedial: 90 * time.Second}, func(r *rig) {
+		r.publish(3)
+		restartFor(r, 89)
+		r.want(r.feed.Stats().Dials == 1, "it dialled too soon")
+		r.publish(3)
+		r.pass(2 * time.Second)
+		r.wantAll()
+	})
+	scenario(t, "Retry-After", xtest.Options{}, func(r *rig) {
+		r.feed.SetFaults(xtest.Faults{Refuse: 429, RetryAfter: 15 * time.Minute})
+		r.feed.Drop()
+		r.pass(time.Minute)
+		restartFor(r, 10)
+		r.want(r.feed.Stats().Dials == 2 && strings.Contains(r.monitor.Status().Problem, "429"), "it dialled too soon, or forgot why")
+	})
+}
+
 func TestRecordsCarryTheirKeys(t *testing.T) {
 	scenario(t, "", xtest.Options{}, func(r *rig) {
 		r.publishRaw(`{"id":"e","sid":"$SID","type":"t","target":{"id":1},"data":{"id":2,"author":{"id":3}}}`)

@@ -15,6 +15,7 @@ import (
 func (r *rig) reconfigure(fields Fields) {
 	r.stop()
 	r.source.config.Fields = fields
+	r.source.resume.Mapping = r.source.config.mapping()
 	r.outage(0)
 }
 
@@ -131,6 +132,32 @@ func TestKeyRefusedAfterTheHandshake(t *testing.T) {
 	})
 }
 
+func TestSlowRefusalIsNotBlamedOnTheCursor(t *testing.T) {
+	for _, delay := range []time.Duration{1500 * time.Millisecond, 4 * time.Second} {
+		scenario(t, delay.String(), xtest.Options{}, func(r *rig) {
+			r.publish(3)
+			r.feed.SetFaults(xtest.Faults{RefuseKey: true, RefusalDelay: delay})
+			r.feed.Drop()
+			r.publish(5)
+			r.pass(5 * time.Minute)
+			r.feed.SetFaults(xtest.Faults{})
+			r.pass(2 * time.Minute)
+			r.want(r.feed.Stats().KeyRefused > 6, "too few refusals")
+			r.wantAll()
+		})
+	}
+}
+
+func TestChangedMappingIsNoLogReset(t *testing.T) {
+	scenario(t, "", xtest.Options{CreatesOnly: true}, func(r *rig) {
+		r.publish(3)
+		r.kill()
+		r.reconfigure(Fields{ID: "data.id"})
+		r.want(r.feed.Stats().Dials == 2, "want one more dial")
+		r.wantAll()
+	})
+}
+
 func TestControlFramesAreNoPositions(t *testing.T) {
 	scenario(t, "", xtest.Options{Hello: true, Heartbeat: time.Second, ControlSIDs: true}, func(r *rig) {
 		r.publish(3)
@@ -158,7 +185,22 @@ func TestFeedThatOnlyAnswersPings(t *testing.T) {
 		r.pass(time.Hour)
 		r.want(r.feed.Stats().Dials == 1, "it dialled again")
 	})
-	configured(t, "unless its heartbeats stop", xtest.Options{Heartbeat: 20 * time.Second}, noCursor, func(r *rig) {
+	configured(t, "notices are no heartbeats", xtest.Options{Hello: true}, noCursor, func(r *rig) {
+		for _, wait := range []time.Duration{0, time.Minute, time.Second, 2 * time.Minute, 10 * time.Second} {
+			r.pass(wait)
+			r.feed.Send([]byte(`{"type":"notice"}`))
+		}
+		r.pass(time.Hour)
+		r.want(r.feed.Stats().Dials == 1, "it dialled again")
+	})
+	configured(t, "HTTP has no pongs, so it times out", xtest.Options{Heartbeat: 20 * time.Second}, Config{URL: "http://feed.test"}, func(r *rig) {
+		r.publish(3)
+		r.feed.Mute()
+		r.publish(5)
+		r.pass(DefaultIdleTimeout + time.Second)
+		r.wantAll()
+	})
+	configured(t, "one that cannot replay fails if its heartbeats stop", xtest.Options{Heartbeat: 20 * time.Second}, noCursor, func(r *rig) {
 		r.publish(3)
 		r.pass(time.Hour)
 		r.feed.Mute()
@@ -240,6 +282,26 @@ func TestCrashWithinABatch(t *testing.T) {
 			r.pass(time.Minute)
 			r.want(r.crashes == 1, "no crash")
 			r.wantStored(r.expected(0, 2), []string{"a:create", "b:create", "c:create", "d:create"})
+		})
+	}
+}
+
+func TestCrashWithinTheFirstBatch(t *testing.T) {
+	config := Config{JQ: `.sid as $sid | .posts[] | {id: ., sid: $sid, type: "t"}`}
+	whole := []string{"a:create", "b:create", "c:create"}
+	for writes := range 6 {
+		configured(t, fmt.Sprint(writes), xtest.Options{}, config, func(r *rig) {
+			r.stream.CrashAfter(writes)
+			r.publishRaw(`{"sid":"$SID","posts":["a","b","c"]}`)
+			r.pass(time.Minute)
+			r.publishRaw(`{"sid":"$SID","posts":["d"]}`)
+			r.pass(time.Minute)
+			r.want(r.crashes == 1, "no crash")
+			if r.recoveredAt < len(whole) {
+				r.wantStored(whole[:r.recoveredAt], gap(schema.GapNoPosition), []string{"d:create"})
+			} else {
+				r.wantStored(whole, []string{"d:create"})
+			}
 		})
 	}
 }

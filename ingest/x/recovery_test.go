@@ -13,7 +13,7 @@ import (
 
 // Under an oldest-first limit, no mix of faults may lose, repeat or reorder anything.
 func TestRandomFaults(t *testing.T) {
-	fired := map[string]int{}
+	fired := map[string]int{"filtered": 0}
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			limit := rapid.SampledFrom([]int{10, 25, 5000}).Draw(t, "limit")
@@ -22,13 +22,16 @@ func TestRandomFaults(t *testing.T) {
 				Hello: rapid.Bool().Draw(t, "hello"), NoTimes: rapid.Bool().Draw(t, "no times"), NoDate: rapid.Bool().Draw(t, "no date"),
 				ClockAhead:  rapid.SampledFrom([]time.Duration{0, time.Hour, -time.Hour}).Draw(t, "clock"),
 				ControlSIDs: rapid.Bool().Draw(t, "control sids"), Heartbeat: rapid.SampledFrom([]time.Duration{0, 25 * time.Second}).Draw(t, "heartbeat"),
-			}, Config{URL: rapid.SampledFrom([]string{"ws://feed.test", "ws://feed.test", "http://feed.test"}).Draw(t, "url"), StallTimeout: 2 * time.Minute})
+			}, Config{
+				URL: rapid.SampledFrom([]string{"ws://feed.test", "ws://feed.test", "http://feed.test"}).Draw(t, "url"),
+				JQ:  rapid.SampledFrom([]string{"", noisePrograms["filtered"]}).Draw(t, "jq"), StallTimeout: 2 * time.Minute,
+			})
 			r.start()
 			r.publish(2)
 			bad := 0
 			for range rapid.IntRange(5, 30).Draw(t, "steps") {
 				n := rapid.IntRange(0, 40).Draw(t, "n")
-				switch rapid.IntRange(0, 15).Draw(t, "step") {
+				switch rapid.IntRange(0, 17).Draw(t, "step") {
 				case 0:
 					r.feed.SetFaults(xtest.Faults{
 						Replay: xtest.Replay(n % 2), Repeats: n % 5, FreeRepeats: n%3 == 0, StallAfter: n % 7,
@@ -72,11 +75,20 @@ func TestRandomFaults(t *testing.T) {
 				case 14:
 					r.feed.PublishOld(n%4, time.Duration(n)*2*time.Hour)
 				case 15: // every dial is refused for a while, so the cursor must be kept
-					r.feed.SetFaults([]xtest.Faults{{RefuseKey: true}, {Refuse: 404}, {Refuse: 500}}[n%3])
+					r.feed.SetFaults([]xtest.Faults{{RefuseKey: true, RefusalDelay: time.Duration(n) * 100 * time.Millisecond}, {Refuse: 404}, {Refuse: 500}}[n%3])
 					r.feed.Drop()
 					r.publish(n)
 					r.pass(time.Duration(n) * time.Second)
 					r.feed.SetFaults(xtest.Faults{})
+				case 16:
+					bad++
+					r.feed.PublishUnmapped()
+					r.feed.Publish(1)
+				case 17:
+					if r.source.program != nil {
+						r.publishMany(n, noise)
+						fired["filtered"] += n
+					}
 				}
 				r.publish(n % 16)
 			}
@@ -95,11 +107,18 @@ func TestRandomFaults(t *testing.T) {
 			for fault, n := range map[string]int{
 				"crash": r.crashes, "limit": s.Limited, "repeats": s.Repeats, "stall": s.Stalls, "freeze": s.Frozen,
 				"busy": s.Busy, "mute": s.Muted, "refused key": s.KeyRefused, "refused dial": s.Refused,
+				"unmapped": s.Unmapped, "far replay": s.FarReplays, "control sid": s.ControlSIDs, "outdated": s.Outdated,
 			} {
 				fired[fault] += n
 			}
 		})
 	})
+	wantAllFired(t, fired)
+}
+
+func wantAllFired(t *testing.T, fired map[string]int) {
+	t.Helper()
+	t.Logf("faults: %v", fired)
 	for fault, n := range fired {
 		if n == 0 {
 			t.Errorf("the fault %q never fired", fault)
@@ -109,10 +128,11 @@ func TestRandomFaults(t *testing.T) {
 
 // Whatever makes events unreachable gets one gap in their place, and the rest are stored.
 func TestRandomLosses(t *testing.T) {
+	fired := map[string]int{"wipe": 0, "refused cursor": 0, "seek": 0, "unusable": 0}
 	rapid.Check(t, func(t *rapid.T) {
 		rapid.SyncTest(t, func(t *rapid.T) {
 			r := newRig(t, xtest.Options{
-				Seed: rapid.Uint64().Draw(t, "seed"), FrameSize: 200, CounterSIDs: true, CreatesOnly: true,
+				Seed: rapid.Uint64().Draw(t, "seed"), FrameSize: 200, CounterSIDs: true, CreatesOnly: true, Retention: time.Hour,
 				Hello: rapid.Bool().Draw(t, "hello"), NoTimes: rapid.Bool().Draw(t, "no times"),
 			}, Config{})
 			r.start()
@@ -126,23 +146,43 @@ func TestRandomLosses(t *testing.T) {
 				want = append(want, r.expected(from, end))
 				rapid.SampledFrom([]func(){r.stop, r.kill}).Draw(t, "end")()
 
-				refusal := rapid.SampledFrom([]int{0, 0, 404, 410, 500, 1008, 4400, xtest.ErrorFrame}).Draw(t, "refusal")
-				if refusal == 0 {
+				n := rapid.IntRange(1, 10).Draw(t, "n")
+				fault := rapid.SampledFrom([]string{"refused cursor", "wipe", "seek", "unusable"}).Draw(t, "fault")
+				switch fault {
+				case "refused cursor":
+					refusal := rapid.SampledFrom([]int{404, 410, 500, 1008, 4400, xtest.ErrorFrame}).Draw(t, "refusal")
+					r.feed.SetFaults(xtest.Faults{RefuseCursor: refusal})
+					r.outage(n)
+					r.feed.SetFaults(xtest.Faults{})
+					want = append(want, gap(schema.GapCursorRefused))
+				case "wipe":
 					r.feed.Wipe()
 					known := end - wiped
 					wiped = end
-					r.outage(known + rapid.IntRange(1, 10).Draw(t, "beyond"))
+					r.outage(known + n)
 					want = append(want, gap(schema.GapLogReset), r.expected(end+known-1, r.feed.Len()))
-					continue
+				case "seek": // frames are rejected, and read again under a corrected map, so none is lost
+					r.reconfigure(Fields{Type: "missing"})
+					r.publish(n)
+					r.wantStored(want...)
+					r.reconfigure(Fields{})
+					r.stop()
+					r.want(r.source.Seek(r.stream.Open(), r.feed.Log()[end-1].SID) == nil, "Seek failed")
+					r.outage(0)
+					want = append(want, r.expected(end, end+n))
+				case "unusable": // frames expire while the map misses their sids
+					r.reconfigure(Fields{ID: "missing", SID: "missing"})
+					r.publish(n)
+					r.pass(70 * time.Minute)
+					r.reconfigure(Fields{})
+					want = append(want, gap(schema.GapExpired))
 				}
-				r.feed.SetFaults(xtest.Faults{RefuseCursor: refusal})
-				r.outage(5)
-				r.feed.SetFaults(xtest.Faults{})
-				want = append(want, gap(schema.GapCursorRefused))
+				fired[fault]++ // its gap, or its late records, show that it fired
 			}
 			r.wantStored(want...)
 		})
 	})
+	wantAllFired(t, fired)
 }
 
 // Each kind of gap is announced once, wherever a crash falls.

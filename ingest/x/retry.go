@@ -89,7 +89,7 @@ func (t *retrier) run(ctx context.Context) (err error) {
 // read makes one pass over all of the source's records. Those from before
 // t.since matter too: they tell what the stream has.
 func (t *retrier) read(ctx context.Context, event func(retryplan.Record), rejection func(context.Context, *schema.Rejected) error) error {
-	return t.history.Records(time.Time{}, func(body []byte) error {
+	return t.history.Records(func(body []byte) error {
 		if ctx.Err() != nil {
 			return errRunEnded
 		}

@@ -75,8 +75,8 @@ type racedHistory struct {
 	race   func()
 }
 
-func (h *racedHistory) Records(since time.Time, each func([]byte) error) error {
-	err := h.History.Records(since, each)
+func (h *racedHistory) Records(each func([]byte) error) error {
+	err := h.History.Records(each)
 	h.passes++
 	if h.passes == 2 {
 		h.race()

@@ -74,7 +74,7 @@ func newRig(t tester, opts xtest.Options, c Config) *rig {
 		r.stop()
 		server.Close()
 		r.feed.Drop()
-		time.Sleep(time.Second)
+		time.Sleep(5 * time.Second) // for the simulator's delays
 	})
 	c.Name = origin.Name
 	c.URL = cmp.Or(c.URL, "ws://feed.test/v1/stream")

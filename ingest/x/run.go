@@ -1,7 +1,6 @@
 package x
 
 import (
-	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -15,6 +14,8 @@ import (
 
 // errRedial ends a connection that the machine wants replaced. It is no failure.
 var errRedial = errors.New("dial again")
+
+var errMinRedial = errors.New("the connection was closed, and the next dial waits for min_redial")
 
 // A run is one call of [Source.Run]: from a recovery, through any number of
 // connections. It does the I/O, and leaves the decisions to its machine.
@@ -57,22 +58,32 @@ func newRun(s *Source, log ingest.Log, memory *resume.Memory) *run {
 
 // loop connects again and again, until ctx ends or the log fails.
 func (r *run) loop(ctx context.Context) error {
+	rest := &r.source.rest
+	if time.Now().Before(rest.until) {
+		r.monitor.Down(rest.cause)
+	}
 	for {
-		end := r.connect(ctx)
-		failure := failureOf(end)
-		outcome := r.machine.Disconnected(time.Now(), failure)
-		failed := !errors.Is(end, errRedial)
-		if failed || ctx.Err() != nil {
-			r.saveIfChanged(time.Nanosecond)
-		}
+		r.pause(ctx, time.Until(rest.until))
 		if r.outbox.err != nil || ctx.Err() != nil {
+			r.saveIfChanged(time.Nanosecond)
 			return r.outbox.err
 		}
-		if failed {
-			r.health.disconnected(end, outcome.KeyRefused)
+		end := r.connect(ctx)
+		failure := failureOf(end)
+		next := r.machine.Disconnected(time.Now(), failure)
+		stopping := r.outbox.err != nil || ctx.Err() != nil
+		switch {
+		case stopping:
+			next.Wait = r.source.resume.MinRedial
+			rest.cause = errMinRedial
+		case errors.Is(end, errRedial):
+			rest.cause = errRedial
+		default:
+			rest.cause = r.health.disconnected(end, next.KeyRefused)
 			r.monitor.RateLimited(failure.RetryAfter)
+			r.saveIfChanged(time.Nanosecond)
 		}
-		r.pause(ctx, outcome.Wait)
+		rest.until = time.Now().Add(next.Wait)
 	}
 }
 
@@ -104,9 +115,6 @@ func failureOf(err error) resume.Failure {
 
 // connect dials, stores what the connection brings, and returns why it ended.
 func (r *run) connect(ctx context.Context) error {
-	if err := cmp.Or(r.outbox.err, ctx.Err()); err != nil { // either may have ended the pause
-		return err
-	}
 	conn, err := r.source.dial(ctx, r.machine.Plan(time.Now()))
 	if err != nil {
 		return err

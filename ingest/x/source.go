@@ -36,6 +36,14 @@ type Source struct {
 	resume   resume.Options
 	// backfillParam is the query parameter that asks for a backfill, if the provider has one.
 	backfillParam string
+	// rest outlasts a run, so that a failure of the log cannot cut it short.
+	rest rest
+}
+
+// A rest is the wait that the provider is owed before the next dial.
+type rest struct {
+	until time.Time
+	cause error
 }
 
 // New checks the config. It dials nothing.
@@ -67,6 +75,7 @@ func New(c Config, m *ingest.Monitor) (*Source, error) {
 			Retention:    c.Retention,
 			NoCursor:     c.CursorParam == NoCursor,
 			MaxBackfill:  provider.Backfill.Max,
+			Mapping:      c.mapping(),
 			StallTimeout: c.StallTimeout,
 			MinRedial:    c.MinRedial,
 			Backoff:      provider.Backoff,

@@ -3,8 +3,6 @@ package ingesttest
 import (
 	"context"
 	"fmt"
-	"slices"
-	"time"
 
 	"github.com/feedgate/feedgate/ingest"
 )
@@ -49,13 +47,8 @@ func (s *Stream) requests() chan ingest.Request {
 // history is an [ingest.History].
 type history struct{ stream *Stream }
 
-func (h history) Records(since time.Time, each func(body []byte) error) error {
-	h.stream.mu.Lock()
-	first, _ := slices.BinarySearchFunc(h.stream.times, since, time.Time.Compare)
-	records := slices.Clone(h.stream.records[first:])
-	h.stream.mu.Unlock()
-
-	for _, record := range records {
+func (h history) Records(each func(body []byte) error) error {
+	for _, record := range h.stream.Records() {
 		if err := each(record.Body); err != nil {
 			return err
 		}

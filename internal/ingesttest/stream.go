@@ -11,7 +11,6 @@ import (
 	"os"
 	"slices"
 	"sync"
-	"time"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/status"
@@ -38,7 +37,6 @@ type Stream struct {
 
 	mu      sync.Mutex
 	records []ingest.Record
-	times   []time.Time // when each record was stored
 	saves   []save
 	written int
 	epoch   int
@@ -78,7 +76,6 @@ func (s *Stream) LoseTail(n int) {
 	defer s.mu.Unlock()
 	s.epoch++
 	s.records = s.records[:max(len(s.records)-n, 0)]
-	s.times = s.times[:len(s.records)]
 	s.saves = slices.DeleteFunc(s.saves, func(v save) bool { return v.covers > len(s.records) })
 }
 
@@ -194,7 +191,6 @@ func (l *log) Append(records []ingest.Record, sent func()) error {
 			r.Attachment = &ingest.Attachment{Name: a.Name, Bytes: bytes.Clone(a.Bytes)}
 		}
 		l.records = append(l.records, r)
-		l.times = append(l.times, time.Now())
 	}
 	return nil
 }

@@ -94,6 +94,8 @@ type Faults struct {
 	// RefuseKey lets every handshake through, and then sends an error frame that
 	// echoes the credential, and closes with code 4001.
 	RefuseKey bool
+	// RefusalDelay is the time from such a handshake to its refusal.
+	RefusalDelay time.Duration
 	// RetryAfter goes with each refusal.
 	RetryAfter time.Duration
 	// OneSocket turns a second socket away with this code: 429, or the close code 1008.
@@ -112,6 +114,13 @@ type Stats struct {
 	Limited, Expired int
 	// Repeats counts events resent from before last_id.
 	Repeats int
+	// FarReplays counts replays that began more than the limit before last_id.
+	FarReplays int
+	// ControlSIDs counts the hellos and heartbeats that had a sid.
+	ControlSIDs int
+	// Unmapped counts the frames of PublishUnmapped, and Outdated the events of
+	// PublishOld that were older than the retention.
+	Unmapped, Outdated int
 	// Unauthorized, Refused, CursorRefused and Busy count dials turned away for
 	// a wrong token and by Refuse, RefuseCursor and OneSocket.
 	Unauthorized, Refused, CursorRefused, Busy int

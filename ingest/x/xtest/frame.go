@@ -72,6 +72,7 @@ func (f *Feed) find(sid string) int {
 func (f *Feed) controlFrame(typ string) []byte {
 	b := add(nil, `{"type":"`, typ)
 	if log := f.entries(); f.opts.ControlSIDs && len(log) > 0 {
+		f.count(&f.stats.ControlSIDs)
 		b = f.appendSID(add(b, `","sid":"`), &log[len(log)-1])
 	}
 	return add(b, `"}`)

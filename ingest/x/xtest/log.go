@@ -103,6 +103,9 @@ func (f *Feed) PublishOld(n int, age time.Duration) {
 	for range n {
 		f.add(time.Now(), entry{id: uint32(len(f.log) + 1), final: true, age: uint32(age.Seconds())})
 	}
+	if age > f.opts.Retention {
+		f.stats.Outdated += n
+	}
 	f.wakeAll()
 }
 
@@ -126,6 +129,14 @@ func (f *Feed) PublishRaw(build func(sid string) Raw) string {
 	f.add(now, entry{raw: new(build(sid))})
 	f.wakeAll()
 	return sid
+}
+
+// PublishUnmapped logs a batch of posts in a shape that the default field map misses.
+func (f *Feed) PublishUnmapped() {
+	f.count(&f.stats.Unmapped)
+	f.PublishRaw(func(sid string) Raw {
+		return Raw{Head: add(nil, `{"event_type":"tweet","tweets":[{"id":"`, sid, `/1","text":"Fog"},{"id":"`, sid, `/2","text":"Rain"}]}`)}
+	})
 }
 
 // Len counts the entries of the log.

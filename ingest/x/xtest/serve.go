@@ -48,7 +48,11 @@ func (f *Feed) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 const closeBadKey = 4001
 
 func (f *Feed) refuseKey(conn *websocket.Conn, credential string) {
-	f.count(&f.stats.KeyRefused)
+	f.mu.Lock()
+	f.stats.KeyRefused++
+	delay := f.faults.RefusalDelay
+	f.mu.Unlock()
+	time.Sleep(delay)
 	// A client that has gone needs no refusal.
 	_ = conn.WriteMessage(websocket.TextMessage, fmt.Appendf(nil, `{"errors":[{"title":"bad key","detail":%q}]}`, credential))
 	closeWith(conn, closeBadKey)
@@ -146,6 +150,9 @@ func (f *Feed) planReplay(s *socket, cursor int) {
 		room -= repeats
 	}
 	f.stats.Repeats += repeats
+	if repeats > f.opts.ReplayLimit {
+		f.stats.FarReplays++
+	}
 	for i := from - repeats; i < from; i++ {
 		s.replay = append(s.replay, i)
 	}

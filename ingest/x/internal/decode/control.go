@@ -19,6 +19,12 @@ const (
 	errorReport
 )
 
+// An object within both of these is too small to hold a post.
+const (
+	maxSmallMembers = 2
+	maxSmallBytes   = 80
+)
+
 var (
 	// typeName matches the members in which providers say what a frame is.
 	typeName    = regexp.MustCompile(`(?i)^(\W?type|.*(event|message|msg)_?type|t|e|op|event|kind|action|method|channel|status)$`)
@@ -26,6 +32,8 @@ var (
 	errorWord   = regexp.MustCompile(`(?i)^"(\w+[.:])?error"$`)
 	// textMember matches a member that may be a post's text, at any depth.
 	textMember = regexp.MustCompile(`(?i)"(\w*text|body|content)"\s*:\s*"`)
+	// jsonInString matches a string that holds an object or an array, as some providers' payloads do.
+	jsonInString = regexp.MustCompile(`^"\s*[{[]`)
 	// emptyValue matches what providers put in `error` to say that there is none.
 	emptyValue = regexp.MustCompile(`^(null|false|0|""|\[\s*\]|\{\s*\})?$`)
 
@@ -64,7 +72,7 @@ func classify(object []byte, picked []jsontext.Value) controlKind {
 			types = append(types, value)
 		}
 		hasText = hasText || textMember.MatchString(`"`+name+`":`+string(value))
-		hasNested = hasNested || !isScalar(value)
+		hasNested = hasNested || !isScalar(value) || jsonInString.Match(value)
 	}
 	says := func(word *regexp.Regexp) bool {
 		return slices.ContainsFunc(types, func(v jsontext.Value) bool { return word.Match(v) })
@@ -73,12 +81,14 @@ func classify(object []byte, picked []jsontext.Value) controlKind {
 	// does a null id, which is what a jq program gives for a wrong path.
 	isPartOfEvent := picked[fieldID] != nil || present(picked[fieldSID]) && present(picked[fieldType])
 
+	isSmall := len(members) <= maxSmallMembers && len(object) <= maxSmallBytes
+
 	switch {
 	case present(picked[fieldPostID]) && present(picked[fieldText]):
 		return notControl
 	case says(errorWord), hasError && !hasText:
 		return errorReport
-	case says(controlWord), len(members) < 3 && !hasNested && !hasText && !isPartOfEvent:
+	case says(controlWord), isSmall && !hasNested && !hasText && !isPartOfEvent:
 		return plainControl
 	}
 	return notControl

@@ -34,6 +34,8 @@ func TestOnlyControlFramesAreDropped(t *testing.T) {
 		"not_an_event": {
 			`{"event_type":"tweet","tweets":[{"id":"1"}]}`,
 			`{"post":"1","text":"Fog"}`,
+			`{"event":"tweet","data":"{\"id\":\"1\",\"text\":\"Fog\"}"}`,
+			`{"event":"tweet","message":"Fog closes the harbour, and the ferries wait until noon"}`,
 			`{"post":"1","user":"ann","says":"hello"}`,
 			`{"data":{"id":"1","text":"Fog"},"errors":[{"title":"no such user"}]}`,
 			`{"tweet":{"full_text":"Fog"},"errors":["no such user"]}`,

@@ -44,7 +44,8 @@ const (
 	Event Class = iota
 	// Rejected becomes a rejected record.
 	Rejected
-	// Control is a hello, a heartbeat or an error report. It has no record and no position.
+	// Control is a hello, a heartbeat or an error report. It has no record, and no
+	// position unless it is Filtered.
 	Control
 )
 
@@ -57,6 +58,9 @@ type Item struct {
 	Rejection schema.RejectedData
 	// ErrorReport is the text of a control frame that reports an error.
 	ErrorReport []byte
+	// Filtered marks a control item whose value may be an event in the provider's
+	// log, for which the program had no output. Event has its time and position, if known.
+	Filtered bool
 }
 
 // SID is the item's position in the provider's log, or empty if it has none.
@@ -175,15 +179,13 @@ func (d *Decoder) build(item *Item, object, original []byte, received time.Time)
 		return faultf(schema.RejectMissingID, "the value is not a JSON object")
 	}
 	values := d.picker.values
-	if mayBeControl(values) {
-		switch classify(object, values) {
-		case errorReport:
-			*item = d.errorReport(object)
-			return nil
-		case plainControl:
-			*item = Item{Class: Control}
-			return nil
-		}
+	switch d.controlKind(object) {
+	case errorReport:
+		*item = d.errorReport(object)
+		return nil
+	case plainControl:
+		*item = Item{Class: Control}
+		return nil
 	}
 	switch {
 	case !present(values[fieldID]) && !present(values[fieldSID]):
@@ -204,6 +206,14 @@ func (d *Decoder) build(item *Item, object, original []byte, received time.Time)
 	}
 	e.Data.ReceivedAt = received.Truncate(time.Millisecond)
 	return nil
+}
+
+// controlKind looks at the value that has just been picked.
+func (d *Decoder) controlKind(value []byte) controlKind {
+	if !mayBeControl(d.picker.values) {
+		return notControl
+	}
+	return classify(value, d.picker.values)
 }
 
 // errorReport keeps the start of a report, which goes to the log.

@@ -47,17 +47,36 @@ func (d *Decoder) runProgram(value any, f Frame) {
 	if err == nil {
 		err = checkCopies(outputs, len(f.Data))
 	}
-	switch {
-	case err != nil:
-		// The message can quote the value.
-		d.items = append(d.items, d.rejection(f, "", faultf(schema.RejectJQError, "%.200s", d.opts.Scrubber.All([]byte(err.Error())))))
-	case len(outputs) > 0:
+	if err == nil && len(outputs) > 0 {
 		d.addOutputs(outputs, f)
-	case d.picker.pick(f.Data) == nil && classify(f.Data, d.picker.values) == errorReport:
-		d.items = append(d.items, d.errorReport(f.Data))
-	default:
-		d.items = append(d.items, Item{Class: Control})
+		return
 	}
+	// The value still has its place in the provider's log, which only the field map can now find.
+	_ = d.picker.pick(f.Data) // the runner has parsed it
+	if err == nil {
+		d.items = append(d.items, d.withoutOutput(f.Data))
+		return
+	}
+	sid := ""
+	if d.controlKind(f.Data) == notControl {
+		sid = d.pickedSID()
+	}
+	// The message can quote the value.
+	d.items = append(d.items, d.rejection(f, sid, faultf(schema.RejectJQError, "%.200s", d.opts.Scrubber.All([]byte(err.Error())))))
+}
+
+// withoutOutput makes the item for the value that has just been picked.
+func (d *Decoder) withoutOutput(value []byte) Item {
+	switch d.controlKind(value) {
+	case errorReport:
+		return d.errorReport(value)
+	case plainControl:
+		return Item{Class: Control}
+	}
+	item := Item{Class: Control, Filtered: true}
+	item.Event.Time = parseTime(text(d.picker.values[fieldTime]))
+	item.Event.Data.Position = d.pickedSID()
+	return item
 }
 
 // addOutputs rejects the provider's value, once, if any output is no event. A

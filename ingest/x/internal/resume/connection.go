@@ -90,6 +90,14 @@ func (c *connection) goLive(gap schema.GapReason) {
 	c.memory.SeekPending = false
 }
 
+// probe starts a connection that tries whether the feed takes a dial without the cursor.
+func (c *connection) probe(wait time.Duration) {
+	c.state = Probing
+	c.setTimer(wait)
+}
+
+func (c *connection) close() { c.state = Disconnected }
+
 // awaitReplay starts a connection that has a cursor.
 func (c *connection) awaitReplay() {
 	c.state = AwaitingOverlap
@@ -101,6 +109,8 @@ func (c *connection) awaitReplay() {
 		c.setTimer(replyTime) // the gap is due even if no frame comes
 	case c.start == fromPrevious:
 		c.gapWithoutOverlap = schema.GapReplayLimit
+	case c.memory.OpenBatch.SID == c.overlapSID: // no cursor leads to the rest of that batch
+		c.announce(schema.GapData{Reason: schema.GapNoPosition, After: c.overlapSID})
 	}
 }
 
@@ -111,6 +121,10 @@ func (c *connection) receive(f Frame) {
 	for i := 0; i < len(f.Items) && c.redial == noRedial; i++ {
 		item := &f.Items[i]
 		a := arrival{item: item, key: frameKey(item.Event.ID, item.SID()), received: f.Received}
+		a.lastKey = a.key
+		if last := &f.Items[len(f.Items)-1]; last != item && last.SID() == item.SID() {
+			a.lastKey = frameKey(last.Event.ID, last.SID())
+		}
 		if i == 0 {
 			a.startsFrame = true
 			a.idle = f.Idle
@@ -133,10 +147,8 @@ func (c *connection) receive(f Frame) {
 // drops a repeat, and takes anything else as new.
 func (c *connection) handleItem(a arrival) {
 	switch {
-	case a.item.Class == decode.Control:
-		c.count.addControl()
-		c.actions.add(Action{Kind: Ignore, Item: a.item})
-		c.noteSilence(a.received, a.idle)
+	case a.item.Class == decode.Control && (a.item.SID() == "" || c.opts.NoCursor):
+		c.ignore(a)
 	case c.memory.beforePosition(a.key):
 		c.dropRepeat(a)
 	case !c.movedPosition && a.item.SID() != "":
@@ -146,6 +158,17 @@ func (c *connection) handleItem(a arrival) {
 	}
 }
 
+// ignore takes a control frame, or a filtered one that has no position to move to.
+func (c *connection) ignore(a arrival) {
+	if a.item.Filtered {
+		c.count.add(a)
+	} else {
+		c.count.addControl()
+	}
+	c.actions.add(Action{Kind: Ignore, Item: a.item})
+	c.noteSilence(a.received, a.idle)
+}
+
 // takeFirstNew covers the cases in which the connection's first new frame may
 // not follow the position, and no overlap frame can tell.
 func (c *connection) takeFirstNew(a arrival) {
@@ -153,7 +176,7 @@ func (c *connection) takeFirstNew(a arrival) {
 	switch {
 	case c.start == fromNow || c.memory.InGap:
 		// Whatever is missing has its gap record already.
-	case c.count.exactlyUsedUp():
+	case c.count.mayBeCut():
 		verdict := jumpedToLive
 		if c.overlapSeen {
 			verdict = c.carryOver.repeats.judge(sid)
@@ -181,35 +204,59 @@ func (c *connection) takeFirstNew(a arrival) {
 	c.takeNew(a)
 }
 
-// takeNew takes an event or a rejection that follows the position.
+// takeNew takes an event, a rejection or a filtered frame that follows the position.
 func (c *connection) takeNew(a arrival) {
 	event := &a.item.Event
 	// Past the limit, a fresh event proves nothing: it may follow the jump to live.
-	if a.item.Class == decode.Event && !c.count.mayBeUsedUp() {
+	showsPace := a.item.Class == decode.Event || !event.Time.IsZero()
+	if showsPace && !c.count.mayBeUsedUp() {
 		c.signs.see(event.Time, a.received, c.silence+a.idle)
 		if c.signs.keptPace {
 			c.memory.SeekPending = false
 		}
 	}
-	c.count.add(a.startsFrame)
+	c.count.add(a)
 	c.silence = 0
 
+	c.noteUncheckedBatch(a)
 	readBeforeSeek := c.memory.SeekPending && c.memory.recent.has(a.key)
-	if readBeforeSeek || c.memory.redundant(event) {
+	switch {
+	case a.item.Filtered:
+		c.actions.add(Action{Kind: Ignore, Item: a.item})
+		c.memory.unsavedFiltered++
+	case readBeforeSeek || c.memory.redundant(event):
 		c.actions.add(Action{Kind: Drop, Item: a.item})
-	} else {
+	default:
 		event.Data.First = c.memory.isFirst(event)
 		c.actions.add(Action{Kind: Store, Item: a.item})
 	}
 	c.memory.advance(a.key, event, a.received)
+	// Filtered frames are in no record, so a crash makes the next replay bring them
+	// again. They must leave it room for the overlap frame.
+	if c.memory.unsavedFiltered > c.opts.ReplayLimit/2 {
+		c.save()
+	}
 	c.announceUnverified()
 	if c.movedPosition {
 		c.updateState()
 	}
 }
 
+// noteUncheckedBatch is called before an item moves the position. After a crash
+// within a batch, a dial from the frame before it brings the rest. If there is no
+// such frame, the checkpoint must say that more was to come.
+func (c *connection) noteUncheckedBatch(a arrival) {
+	memory := c.memory
+	sid := a.item.SID()
+	startsBatch := a.lastKey != a.key && sid != "" && sid != memory.Last.SID && !c.opts.NoCursor
+	if startsBatch && (memory.InGap || !memory.stillInLog(memory.Last, a.received)) {
+		memory.OpenBatch = openBatch{SID: sid, LastKey: a.lastKey}
+		c.save()
+	}
+}
+
 func (c *connection) dropRepeat(a arrival) {
-	c.count.add(a.startsFrame)
+	c.count.add(a)
 	if !c.movedPosition && a.item.SID() == c.dial.Cursor {
 		c.count.markCursor()
 	}
@@ -235,6 +282,7 @@ func (c *connection) noteSilence(received time.Time, idle time.Duration) {
 		return
 	}
 	c.backlogEnded = true
+	c.count.backlogEnded()
 	c.memory.caughtUp()
 	if c.state == Unverified {
 		c.updateState()

@@ -4,17 +4,25 @@ package resume
 // provider may or may not count control frames, or each event of a batch.
 type replayCount struct {
 	limit int
-	// usedAtMost counts every item, and usedAtLeast each frame with an event or a rejection.
+	// usedAtMost counts every item, and usedAtLeast each frame that is no hello or heartbeat.
 	usedAtMost, usedAtLeast int
 	// usedThroughCursor is usedAtLeast after the cursor's own frame, if the provider repeated it.
 	usedThroughCursor int
+	// withoutSID counts the newest frames in a row that had no sid. Any of them may be a live one.
+	withoutSID int
+	// endedWithRoom is true if the backlog ended before the limit.
+	endedWithRoom bool
 }
 
-// add counts an event or a rejection.
-func (c *replayCount) add(startsFrame bool) {
+// add counts an item that is in the provider's log.
+func (c *replayCount) add(a arrival) {
 	c.usedAtMost++
-	if startsFrame {
+	if a.startsFrame {
 		c.usedAtLeast++
+		c.withoutSID++
+	}
+	if a.item.SID() != "" {
+		c.withoutSID = 0
 	}
 }
 
@@ -24,9 +32,14 @@ func (c *replayCount) addControl() { c.usedAtMost++ }
 // mayBeUsedUp reports whether the next frame could follow a jump to live.
 func (c *replayCount) mayBeUsedUp() bool { return c.usedAtMost >= c.limit }
 
-// exactlyUsedUp reports whether the repeats so far are as many as the limit. More
-// than that do not count: a provider that sent them does not cut its replay there.
-func (c *replayCount) exactlyUsedUp() bool { return c.usedAtLeast == c.limit }
+// mayBeCut reports whether the replay may have ended at the limit, in the frames so
+// far, none of which moved the position. A repeat beyond the limit shows that it did
+// not, but a frame with no sid shows nothing.
+func (c *replayCount) mayBeCut() bool {
+	return !c.endedWithRoom && c.usedAtLeast-c.withoutSID <= c.limit && c.limit <= c.usedAtLeast
+}
+
+func (c *replayCount) backlogEnded() { c.endedWithRoom = c.endedWithRoom || c.room() > 0 }
 
 // room is the most frames that the replay can still have.
 func (c *replayCount) room() int { return c.limit - c.usedAtLeast }
@@ -47,8 +60,8 @@ func (c *replayCount) restartAtCursor() {
 	c.usedThroughCursor = 0
 }
 
-// A repeatTrial judges a new frame that follows repeats which filled the limit
-// exactly. Either the provider has jumped to live, or it does not count repeats.
+// A repeatTrial judges a new frame that follows repeats which filled the limit.
+// Either the provider has jumped to live, or it does not count repeats.
 // A second dial tells which, since a live frame would not come in that place again.
 type repeatTrial struct {
 	begun bool

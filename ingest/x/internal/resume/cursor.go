@@ -33,6 +33,8 @@ type cursorTrial struct {
 	causeUnclear bool
 	// probeWasRefused is true if a dial with no cursor has failed too.
 	probeWasRefused bool
+	// slowestRefusal is the longest time from a handshake to its refusal.
+	slowestRefusal time.Duration
 	// patientUntil is the earliest time for a verdict.
 	patientUntil time.Time
 }
@@ -48,6 +50,9 @@ func (t *cursorTrial) after(a attempt) {
 		}
 	case a.mayBlameRequest():
 		t.refusals++
+		if a.opened {
+			t.slowestRefusal = max(t.slowestRefusal, a.ended.Sub(a.began))
+		}
 		t.causeUnclear = t.causeUnclear || f.Status != http.StatusBadRequest && f.Status != http.StatusGone
 		serverError := f.Status >= 500 || f.CloseCode == closeInternalError
 		if serverError && t.patientUntil.IsZero() {
@@ -61,6 +66,12 @@ func (t *cursorTrial) wantsProbe() bool { return t.refusals >= MaxRefusals || t.
 // wantsProbeNow is true when the cursor was refused again after a probe. The next
 // probe gets no wait, or it could work only because the key's slot had come free.
 func (t *cursorTrial) wantsProbeNow() bool { return t.workedProbes > 0 && t.refusals > 0 }
+
+// probeTime is how long a probe must go unrefused. A feed that refuses every dial
+// takes about as long over a probe as over the others.
+func (t *cursorTrial) probeTime() time.Duration {
+	return time.Second + min(2*t.slowestRefusal, steadyTime)
+}
 
 // waitAfterProbe is the time for the provider to free the probe's slot.
 func (t *cursorTrial) waitAfterProbe() time.Duration {

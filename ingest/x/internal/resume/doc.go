@@ -29,7 +29,8 @@
 //   - expired: the overlap frame did not come, after an outage longer than the retention.
 //   - log_reset: another event is at the position.
 //   - cursor_refused: only dials without the cursor work.
-//   - no_position: there was no cursor to dial with, and no backfill covers the outage.
+//   - no_position: there was no cursor to dial with, and no backfill covers the
+//     outage, or none leads to the rest of a batch that a crash cut short.
 //
 // # Saving
 //

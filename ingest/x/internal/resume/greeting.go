@@ -12,8 +12,6 @@ const (
 	steadyTime = 5 * time.Second
 	// replyTime is how long a replay gets to start, when there is reason to expect none.
 	replyTime = 2 * time.Second
-	// probeTime is how long a dial with no cursor must go unrefused.
-	probeTime = time.Second
 )
 
 var errRefusedByFrame = errors.New("the feed answered the dial with an error, and sent nothing more")

@@ -74,7 +74,9 @@ func (h *heldItems) mayPrecede(newestEvent time.Time) bool {
 type arrival struct {
 	item *decode.Item
 	// key is the item's frameKey.
-	key         uint64
+	key uint64
+	// lastKey is the key of the frame's last item, if that has the same sid, or else key.
+	lastKey     uint64
 	startsFrame bool
 	received    time.Time
 	idle        time.Duration

@@ -19,6 +19,9 @@ type Options struct {
 	// MaxBackfill is how far back such a feed can be asked to start. It may be zero.
 	MaxBackfill time.Duration
 
+	// Mapping is a hash of the settings that decide a record's id.
+	Mapping uint64
+
 	// StallTimeout is how long a connection may bring nothing but pongs.
 	StallTimeout time.Duration
 	// MinRedial is the least wait after a connection was lost.
@@ -95,6 +98,7 @@ type Machine struct {
 
 // New returns a disconnected machine that continues from memory, and updates it.
 func New(opts Options, memory *Memory) *Machine {
+	memory.adoptMapping()
 	return &Machine{
 		opts:    opts,
 		memory:  memory,
@@ -178,8 +182,7 @@ func (m *Machine) Connected(now time.Time, skew time.Duration) []Action {
 	case conn.start != fromNow:
 		conn.awaitReplay()
 	case m.redials.cursor.wantsProbe():
-		conn.state = Probing
-		conn.setTimer(probeTime)
+		conn.probe(m.redials.cursor.probeTime())
 	case firstEver || backfillCoversOutage:
 		conn.goLive("")
 	default:
@@ -261,7 +264,7 @@ func (m *Machine) finishProbe() {
 }
 
 // Disconnected takes the end of a connection or a failed dial.
-func (m *Machine) Disconnected(now time.Time, failure Failure) Outcome {
+func (m *Machine) Disconnected(now time.Time, failure Failure) NextDial {
 	conn := m.conn
 	opened := conn.state != Disconnected
 	if opened {
@@ -272,6 +275,7 @@ func (m *Machine) Disconnected(now time.Time, failure Failure) Outcome {
 		failure:       failure,
 		ended:         now,
 		opened:        opened,
+		began:         conn.opened,
 		accepted:      conn.greeting.accepted,
 		reportedError: conn.greeting.reportedError,
 		useful:        conn.movedPosition || opened && now.Sub(conn.opened) > steadyTime,
@@ -284,6 +288,6 @@ func (m *Machine) Disconnected(now time.Time, failure Failure) Outcome {
 	if conn.state == Searching && conn.redial == noRedial {
 		m.carryOver.searches.cutShort++
 	}
-	conn.state = Disconnected
+	conn.close()
 	return outcome
 }

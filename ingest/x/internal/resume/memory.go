@@ -20,6 +20,8 @@ type Memory struct {
 	recent *recentKeys
 
 	changed bool
+	// unsavedFiltered counts the filtered frames that have moved the position since the last checkpoint.
+	unsavedFiltered int
 	// savedReadThrough is ReadThrough as of the last checkpoint.
 	savedReadThrough time.Time
 	reader           *decode.StoredReader
@@ -45,8 +47,18 @@ type progress struct {
 	// frames that it remembers may lie ahead of the position.
 	SeekPending bool              `json:"sought,omitzero"`
 	Unverified  *unverifiedReplay `json:"doubt,omitzero"`
+	// OpenBatch is set while a batch is being stored that no dial could bring again.
+	OpenBatch openBatch `json:"open_batch,omitzero"`
+	// Mapping is the [Options.Mapping] under which Last.Key was made.
+	Mapping uint64 `json:"mapping,omitzero,string"`
 	// NewestChunk is the part of the checkpoint that has the newest recent keys.
 	NewestChunk uint8 `json:"head"`
+}
+
+// An openBatch is a frame with several events, of which the last has not been stored.
+type openBatch struct {
+	SID     string `json:"sid"`
+	LastKey uint64 `json:"last_key,string"`
 }
 
 // A place is a frame in the provider's log.
@@ -54,7 +66,7 @@ type place struct {
 	SID string `json:"sid"`
 	// Logged is about when the frame entered the log, which tells when it expires.
 	Logged time.Time `json:"logged"`
-	// Key is the frameKey of the event there. It is zero for a rejected frame, and after a seek.
+	// Key is the frameKey of the event there. It is zero for a rejected or filtered frame, and after a seek.
 	Key uint64 `json:"key,omitzero,string"`
 }
 
@@ -63,7 +75,7 @@ func NewMemory(opts Options) *Memory {
 	// Repeats come from within one replay's reach, so two replays' worth is enough.
 	frames := 2 * min(opts.ReplayLimit, 1<<29)
 	return &Memory{
-		progress: progress{Version: formatVersion},
+		progress: progress{Version: formatVersion, Mapping: opts.Mapping},
 		opts:     opts, recent: newRecentKeys(frames), reader: decode.NewStoredReader(),
 	}
 }
@@ -73,7 +85,7 @@ func (m *Memory) Load(c ingest.Checkpoint) error {
 	if c.State == nil {
 		return nil
 	}
-	m.Version = 0
+	m.progress = progress{}
 	err := json.Unmarshal(c.State, &m.progress)
 	switch {
 	case m.Version > formatVersion:
@@ -123,6 +135,7 @@ func (m *Memory) Apply(body []byte) error {
 func (m *Memory) Checkpoint() ingest.Checkpoint {
 	m.NewestChunk = m.recent.newest
 	m.changed = false
+	m.unsavedFiltered = 0
 	m.savedReadThrough = m.ReadThrough
 	state, _ := json.Marshal(m.progress) // only a year past 9999 could fail, and decode yields none
 	return ingest.Checkpoint{Position: m.Last.SID, State: state, Parts: m.recent.takeChanges()}
@@ -137,6 +150,15 @@ func (m *Memory) Unsaved(quiet time.Duration) bool {
 // Seek moves the position to sid. The recent frames stay, so they are not stored again.
 func (m *Memory) Seek(sid string, now time.Time) {
 	m.progress = progress{Version: formatVersion, Last: place{SID: sid, Logged: now}, ReadThrough: now, SeekPending: true}
+}
+
+// adoptMapping is called after recovery. Another mapping may give the event at the
+// position another id, which must not pass for a renumbered log.
+func (m *Memory) adoptMapping() {
+	if m.Mapping != m.opts.Mapping {
+		m.Mapping = m.opts.Mapping
+		m.Last.Key = 0
+	}
 }
 
 // stillInLog reports whether the provider surely has the frame at p.
@@ -206,12 +228,15 @@ func (m *Memory) remember(key uint64, e *schema.XEvent) {
 	}
 }
 
-// advance remembers a frame and moves the position to it. For a rejection, e
-// has only an id and a position.
+// advance remembers a frame and moves the position to it. For a rejected
+// or filtered frame, e has no subject.
 func (m *Memory) advance(key uint64, e *schema.XEvent, received time.Time) {
 	m.remember(key, e)
 	isEvent := e.Subject != ""
 	sid := e.Data.Position
+	if key == m.OpenBatch.LastKey || sid != "" && sid != m.OpenBatch.SID {
+		m.OpenBatch = openBatch{}
+	}
 	switch {
 	case m.opts.NoCursor && isEvent:
 		m.InGap = false
@@ -283,6 +308,7 @@ func (m *Memory) noteGap(gap schema.GapData) {
 		return
 	}
 	m.InGap = true
+	m.OpenBatch = openBatch{}
 	m.Previous = place{}
 	m.Last.Key = 0 // a second log_reset would be about the same loss
 	if gap.Reason == schema.GapCursorRefused {

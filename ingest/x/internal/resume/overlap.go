@@ -48,7 +48,7 @@ func (c *connection) awaitOverlap(a arrival) {
 		if nothingHeld {
 			c.setTimer(holdTime)
 		}
-		c.held.add(a, sid != "" && !c.memory.recent.has(a.key) && !c.memory.redundant(event))
+		c.held.add(a, sid != "" && !c.memory.recent.has(a.key) && !c.leavesNoRecord(a.item))
 		if c.held.overflows() {
 			c.stopHolding()
 		}
@@ -56,7 +56,7 @@ func (c *connection) awaitOverlap(a arrival) {
 }
 
 func (c *connection) leavesNoRecord(item *decode.Item) bool {
-	return c.memory.redundant(&item.Event) || c.opts.Erased != nil && c.opts.Erased(item)
+	return item.Filtered || c.memory.redundant(&item.Event) || c.opts.Erased != nil && c.opts.Erased(item)
 }
 
 // endHold is called when the overlap frame has not come in time.

@@ -28,8 +28,8 @@ const (
 	firstPrivateClose    = 4000
 )
 
-// An Outcome says what follows a dial or a connection.
-type Outcome struct {
+// A NextDial says what follows a dial or a connection.
+type NextDial struct {
 	// Wait is the time until the next dial.
 	Wait time.Duration
 	// KeyRefused is true if the provider seems to refuse the credential.
@@ -57,8 +57,9 @@ const (
 type attempt struct {
 	dial    Dial
 	failure Failure
-	ended   time.Time
-	opened  bool
+	// began is the time of the handshake, if the connection opened.
+	began, ended time.Time
+	opened       bool
 	// accepted and reportedError are from the connection's greeting.
 	accepted, reportedError bool
 	// useful is true if the connection moved the position, or lasted.
@@ -110,7 +111,7 @@ func newRedialPolicy(opts Options) redialPolicy {
 	}
 }
 
-func (p *redialPolicy) after(a attempt) Outcome {
+func (p *redialPolicy) after(a attempt) NextDial {
 	knownRefusal := slices.Contains(p.opts.RefusalCodes, a.failure.CloseCode)
 	if a.opened {
 		p.refusedAfterHandshake = a.redial == noRedial && (knownRefusal || a.refusedAfterHandshake())
@@ -123,18 +124,18 @@ func (p *redialPolicy) after(a attempt) Outcome {
 		p.gainedNothing = false
 	}
 	if a.redial == redialWithCursor {
-		return Outcome{Wait: max(p.cursor.waitAfterProbe(), p.opts.MinRedial)}
+		return NextDial{Wait: max(p.cursor.waitAfterProbe(), p.opts.MinRedial)}
 	}
 	p.cursor.after(a)
 	if a.redial != noRedial {
-		return Outcome{Wait: p.waitToReplace(a)}
+		return NextDial{Wait: p.waitToReplace(a)}
 	}
 
 	backfillJustRefused := p.noteBackfill(a)
 	if backfillJustRefused || p.cursor.wantsProbeNow() {
-		return Outcome{}
+		return NextDial{}
 	}
-	outcome := Outcome{Wait: p.waitAfterFailure(a), KeyRefused: knownRefusal || p.refusesKey(a)}
+	outcome := NextDial{Wait: p.waitAfterFailure(a), KeyRefused: knownRefusal || p.refusesKey(a)}
 	if outcome.KeyRefused {
 		outcome.Wait = max(outcome.Wait, p.keyBackoff.Next())
 	}

@@ -16,31 +16,43 @@ type stallWatch struct {
 	timeout time.Duration
 	// idle is the time since the last frame.
 	idle time.Duration
-	// controlFrames counts those of this connection.
-	controlFrames   int
-	sendsHeartbeats bool
+	// lastBeat is the connection's age at its last frame that may be a heartbeat,
+	// and lastInterval the time before that one.
+	lastBeat, lastInterval time.Duration
+	sendsHeartbeats        bool
 	// heartbeatsStopped is true from a stall of such a feed until its next event or heartbeat.
 	heartbeatsStopped bool
 }
 
 func (w *stallWatch) connected() {
 	w.idle = 0
-	w.controlFrames = 0
+	w.lastBeat = 0
+	w.lastInterval = 0
 }
 
 // see takes an item that came when the connection had this age.
 func (w *stallWatch) see(item *decode.Item, age time.Duration) {
 	w.idle = 0
-	if item.Class != decode.Control {
-		w.heartbeatsStopped = false
-		return
-	}
 	// A hello and the replies to a login come at the start. Heartbeats keep coming.
-	w.controlFrames++
-	if w.controlFrames >= 3 && age >= min(steadyTime, w.timeout/8) {
-		w.sendsHeartbeats = true
+	atStart := age < min(steadyTime, w.timeout/8)
+	switch {
+	case item.Class != decode.Control || item.Filtered:
 		w.heartbeatsStopped = false
+	case item.ErrorReport == nil && !atStart:
+		w.heartbeatsStopped = false
+		w.beat(age)
 	}
+}
+
+// beat takes three control frames at even intervals for heartbeats. Notices come at odd ones.
+func (w *stallWatch) beat(age time.Duration) {
+	if w.lastBeat > 0 {
+		interval := age - w.lastBeat
+		even := (interval - w.lastInterval).Abs() < interval/4
+		w.sendsHeartbeats = w.sendsHeartbeats || even && interval <= w.timeout/2
+		w.lastInterval = interval
+	}
+	w.lastBeat = age
 }
 
 // pong takes the wait for a pong, and reports whether no frame has come for the timeout.

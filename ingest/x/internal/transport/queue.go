@@ -2,10 +2,10 @@ package transport
 
 import "sync"
 
-// The queue holds one batch while the one before it is being decoded.
+// The queue holds one buffer while the one before it is being decoded.
 const (
-	maxBatchFrames = 500
-	maxBatchBytes  = 128 << 10
+	maxBufferFrames = 500
+	maxBufferBytes  = 128 << 10
 	// A frame above bigFrame is not copied: the reader waits until it is released.
 	bigFrame = 1 << 20
 )
@@ -19,23 +19,23 @@ type queue struct {
 	mu   sync.Mutex
 	room sync.Cond
 	// filling and taken are nil while they would be empty.
-	filling, taken *batch
+	filling, taken *frameBuffer
 	// lent is true while a big frame, which is in the reader's memory, is in either of them.
 	lent       bool
 	err        error
 	discarding bool
 }
 
-type batch struct {
+type frameBuffer struct {
 	frames []Frame
 	bytes  []byte
 }
 
-// All feeds share their empty batches, so that a quiet one holds none.
-var emptyBatches = sync.Pool{New: func() any { return new(batch) }}
+// All feeds share their empty buffers, so that a quiet one holds none.
+var emptyBuffers = sync.Pool{New: func() any { return new(frameBuffer) }}
 
-func (b *batch) full() bool {
-	return b != nil && (len(b.frames) >= maxBatchFrames || len(b.bytes) >= maxBatchBytes)
+func (b *frameBuffer) full() bool {
+	return b != nil && (len(b.frames) >= maxBufferFrames || len(b.bytes) >= maxBufferBytes)
 }
 
 func newQueue() *queue {
@@ -55,7 +55,7 @@ func (q *queue) push(f Frame) {
 		return
 	}
 	if q.filling == nil {
-		q.filling = emptyBatches.Get().(*batch)
+		q.filling = emptyBuffers.Get().(*frameBuffer)
 		q.signal()
 	}
 	b := q.filling
@@ -108,8 +108,8 @@ func (q *queue) release() {
 		return
 	}
 	clear(b.frames)
-	*b = batch{frames: b.frames[:0], bytes: b.bytes[:0]}
-	emptyBatches.Put(b)
+	*b = frameBuffer{frames: b.frames[:0], bytes: b.bytes[:0]}
+	emptyBuffers.Put(b)
 	q.taken = nil
 	if q.filling == nil { // a big frame is the last in the queue, so none is left
 		q.lent = false
