@@ -2,6 +2,7 @@ package x
 
 import (
 	"sync"
+	"time"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/schema"
@@ -51,7 +52,8 @@ func (b *batch) add(r ingest.Record) {
 	b.size += len(r.Body)
 }
 
-func (b *batch) addEvent(e *schema.XEvent) {
+// addEvent leaves a late event, which a retry has brought, out of the delay metric.
+func (b *batch) addEvent(e *schema.XEvent, late bool) {
 	if b.buffer == nil {
 		b.buffer = make([]byte, 0, b.maxBytes+b.maxBytes/16)
 	}
@@ -62,6 +64,9 @@ func (b *batch) addEvent(e *schema.XEvent) {
 	}
 	record := ingest.EventRecord(e)
 	record.Body = body
+	if late {
+		record.Time = time.Time{}
+	}
 	b.add(record)
 }
 

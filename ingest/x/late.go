@@ -53,7 +53,7 @@ func (l *lateStore) store(ctx context.Context, items []decode.Item) (stored int,
 			isNew := l.memory.Admit(e)
 			if isNew {
 				e.Data.First = firstInStream // the memory does not reach as far back
-				l.outbox.addEvent(e)
+				l.outbox.addLateEvent(e)
 				stored++
 			}
 		}

@@ -31,7 +31,12 @@ func (o *outbox) add(r ingest.Record) {
 }
 
 func (o *outbox) addEvent(e *schema.XEvent) {
-	o.batchToFill().addEvent(e)
+	o.batchToFill().addEvent(e, false)
+	o.sendIfFull()
+}
+
+func (o *outbox) addLateEvent(e *schema.XEvent) {
+	o.batchToFill().addEvent(e, true)
 	o.sendIfFull()
 }
 

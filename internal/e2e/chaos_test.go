@@ -32,6 +32,10 @@ func TestChaos(t *testing.T) {
 			"kill a bucket's leader": (*chaos).killBucketLeader,
 		})
 	})
+	t.Run("feed", func(t *testing.T) {
+		t.Parallel()
+		runFeedChaos(t)
+	})
 	t.Run("single", func(t *testing.T) {
 		t.Parallel()
 		newChaos(newBroker(t)).run(anywhere, map[string]func(*chaos){
@@ -77,7 +81,7 @@ func newChaos(b *broker) *chaos {
 	c := &chaos{
 		broker: b, dice: rand.New(rand.NewPCG(*seed, uint64(len(b.nodes)))),
 		// Most outages outlast this replay limit, and every dial brings repeats.
-		feed: newFeed(b.t, "feed", xtest.Options{ReplayLimit: 500, Hello: true, ControlSIDs: true, Faults: usualFeedFaults},
+		feed: newFeed(b.t, "feed", xtest.Options{ReplayLimit: 500, Hello: true, ControlSIDs: true, CounterSIDs: true, Faults: usualFeedFaults},
 			"replay_limit: 500", "idle_timeout: 2s", "stall_timeout: 2s"),
 		forum: newForum(b.t, "forum", discoursetest.Options{}, "sweep_interval: 1s"),
 	}
@@ -102,10 +106,17 @@ func (c *chaos) startLoad() {
 	c.stopLoad = func() { stopFeed(); stopForum() }
 }
 
-// run deals the faults like cards, so that each kind comes equally often.
 func (c *chaos) run(common, own map[string]func(*chaos)) {
 	maps.Copy(own, common)
-	deck, fired := slices.Sorted(maps.Keys(own)), map[string]int{}
+	c.deal(own)
+	if stats := c.feed.Stats(); stats.Repeats == 0 || stats.Limited == 0 || c.fenced == 0 {
+		c.t.Error("want repeats, replays cut by the limit and fenced writes")
+	}
+}
+
+// deal deals the faults like cards, so that each kind comes equally often.
+func (c *chaos) deal(faults map[string]func(*chaos)) {
+	deck, fired := slices.Sorted(maps.Keys(faults)), map[string]int{}
 	c.startLoad()
 	for i := range max(*faultCount, len(deck)) {
 		if i%len(deck) == 0 {
@@ -114,18 +125,14 @@ func (c *chaos) run(common, own map[string]func(*chaos)) {
 		name, start := deck[i%len(deck)], time.Now()
 		c.victim = c.sources[c.dice.IntN(len(c.sources))]
 		c.dally(500 * time.Millisecond)
-		own[name](c)
+		faults[name](c)
 		fired[name]++
 		c.awaitProgress(c.sources...)
 		c.t.Logf("%d: %s (%s): storing again after %.1fs", i+1, name, c.victim.entry().name, time.Since(start).Seconds())
 	}
 	c.stopLoad()
 	verify(c.broker, c.sources...)
-	stats := c.feed.Stats()
-	c.t.Logf("faults: %v; late writes fenced: %d; the feed: %+v", fired, c.fenced, stats)
-	if stats.Repeats == 0 || stats.Limited == 0 || c.fenced == 0 {
-		c.t.Error("want repeats, replays cut by the limit and fenced writes")
-	}
+	c.t.Logf("faults: %v; late writes fenced: %d; the feed: %+v", fired, c.fenced, c.feed.Stats())
 }
 
 // dally picks a random moment.
