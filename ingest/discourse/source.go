@@ -60,7 +60,7 @@ type Source struct {
 	transport *http.Transport
 	client    *api.Client
 	budget    *api.Budget
-	// starts, if set, is shared by the forums of one process.
+	// starts, if set, is shared by the forums of one process. It paces the first call of Run.
 	starts *rate.Limiter
 }
 
@@ -101,6 +101,7 @@ func (s *Source) Run(ctx context.Context, log ingest.Log) error {
 	if s.starts != nil && retry.Sleep(ctx, s.starts.Reserve().Delay()) != nil {
 		return nil
 	}
+	s.starts = nil // after an outage of the broker, posts are waiting
 	tasks := task.NewGroup(ctx)
 	flagAge := min(maxFlagAge, s.config.sweepInterval())
 	directory := category.NewDirectory(categoryGetter{s.client}, s.config.categoryRule(), flagAge, tasks)
