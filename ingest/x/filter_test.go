@@ -48,6 +48,24 @@ func TestFramesWithoutOutputMoveThePosition(t *testing.T) {
 	}
 }
 
+func TestLostCheckpointAfterManyFilteredFrames(t *testing.T) {
+	for name, replay := range map[string]xtest.Replay{"then live": xtest.OldestThenLive, "then close": xtest.OldestThenClose} {
+		opts := xtest.Options{ReplayLimit: 50, Faults: xtest.Faults{Replay: replay}}
+		configured(t, name, opts, Config{JQ: noisePrograms["filtered"]}, func(r *rig) {
+			r.publish(2)
+			r.publishMany(120, noise)
+			r.publish(1)
+			r.kill()
+			r.stream.LoseCheckpoints()
+			r.outage(3)
+			r.publish(1)
+			r.pass(time.Minute)
+			r.want(r.feed.Stats().Limited > 0, "no replay was cut")
+			r.wantAll()
+		})
+	}
+}
+
 func TestReplayFullOfFramesWithoutSIDsIsAGap(t *testing.T) {
 	opts := xtest.Options{ReplayLimit: 50, CreatesOnly: true}
 	for name, program := range noisePrograms {

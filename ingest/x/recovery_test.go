@@ -86,8 +86,10 @@ func TestRandomFaults(t *testing.T) {
 					r.feed.Publish(1)
 				case 17:
 					if r.source.program != nil {
-						r.publishMany(n, noise)
-						fired["filtered"] += n
+						run := n % (limit / 2) // after a longer one, a lost checkpoint leaves a replay unverified
+						r.publishMany(run, noise)
+						r.feed.Publish(1)
+						fired["filtered"] += run
 					}
 				}
 				r.publish(n % 16)

@@ -27,9 +27,11 @@ const (
 type carryOver struct {
 	// pace outlives a redial, as a busy feed reaches the limit before it has proved its pace.
 	pace pace
-	// searches and repeats start afresh whenever the position moves.
+	// The rest start afresh whenever the position moves.
 	searches searchHistory
 	repeats  repeatTrial
+	// previousTooFar is true if no replay from the previous frame can reach the position.
+	previousTooFar bool
 }
 
 // A connection sorts the frames of one dial into repeats and new ones.
@@ -49,8 +51,10 @@ type connection struct {
 	// gapWithoutOverlap is the gap to announce if the overlap frame does not come, if any.
 	gapWithoutOverlap schema.GapReason
 	overlapSeen       bool
-	held              heldItems
-	timerSet          bool
+	// filteredBeforeOverlap is true if a filtered frame came while the overlap frame was awaited.
+	filteredBeforeOverlap bool
+	held                  heldItems
+	timerSet              bool
 
 	greeting greeting
 	count    replayCount
@@ -201,6 +205,7 @@ func (c *connection) takeFirstNew(a arrival) {
 	c.movedPosition = true
 	c.carryOver.searches = searchHistory{}
 	c.carryOver.repeats = repeatTrial{}
+	c.carryOver.previousTooFar = false
 	c.takeNew(a)
 }
 

@@ -147,7 +147,7 @@ func (m *Machine) chooseStart(now time.Time) start {
 		return fromNow
 	case m.conn.redial == redialForRoom:
 		return fromVerifiedPosition
-	case memory.Previous.SID == "" || m.redials.cursor.triesPositionItself():
+	case memory.Previous.SID == "" || m.redials.cursor.triesPositionItself() || m.carryOver.previousTooFar:
 		return fromPosition
 	case memory.stillInLog(memory.Previous, now):
 		return fromPrevious
@@ -247,7 +247,7 @@ func (m *Machine) Timeout() []Action {
 // Drained says that the connection has ended, and that all its frames were delivered.
 func (m *Machine) Drained() []Action {
 	m.actions.reset()
-	if !m.conn.held.empty() {
+	if !m.conn.held.empty() || m.conn.state == AwaitingOverlap && m.conn.overlapCrowdedOut() {
 		m.conn.endHold()
 	}
 	return m.actions

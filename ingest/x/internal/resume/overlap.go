@@ -44,6 +44,7 @@ func (c *connection) awaitOverlap(a arrival) {
 		c.handleItem(a)
 	case nothingHeld && c.start == fromPrevious && c.leavesNoRecord(a.item):
 		c.dropRepeat(a) // recovery cannot know of such a frame, so it may lie between the cursor and the position
+		c.filteredBeforeOverlap = c.filteredBeforeOverlap || a.item.Filtered
 	default:
 		if nothingHeld {
 			c.setTimer(holdTime)
@@ -146,6 +147,11 @@ func (c *connection) logWasReset() {
 func (c *connection) giveUpOverlap() {
 	c.timerSet = false
 	held := c.held.take()
+	if c.overlapCrowdedOut() {
+		c.carryOver.previousTooFar = true
+		c.askRedial(redialAfterSearch)
+		return
+	}
 	if c.gapWithoutOverlap != "" {
 		gap := schema.GapData{Reason: c.gapWithoutOverlap, After: c.overlapSID}
 		if len(held) > 0 {
@@ -160,4 +166,11 @@ func (c *connection) giveUpOverlap() {
 		}
 		c.handleItem(a)
 	}
+}
+
+// overlapCrowdedOut reports whether filtered frames may have left the replay no room
+// for the overlap frame. That happens when the checkpoint is lost: the previous frame
+// is then the last record but one, however many were filtered after it.
+func (c *connection) overlapCrowdedOut() bool {
+	return c.gapWithoutOverlap == schema.GapReplayLimit && c.filteredBeforeOverlap && c.count.mayBeUsedUp()
 }

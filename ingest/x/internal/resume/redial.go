@@ -45,7 +45,7 @@ const (
 	redialAtLimit
 	// redialForRoom follows a replay that repeats have used up.
 	redialForRoom
-	// redialAfterSearch fetches the frames that a failed search dropped.
+	// redialAfterSearch fetches the frames that were dropped in a failed wait for the overlap frame.
 	redialAfterSearch
 	// redialToCheck replaces a connection that has long been silent.
 	redialToCheck
