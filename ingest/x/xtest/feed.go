@@ -102,7 +102,7 @@ type Faults struct {
 	OneSocket int
 }
 
-// ErrorFrame, as Faults.RefuseCursor, answers with an error frame, and then
+// ErrorFrame is a value of Faults.RefuseCursor. It answers with an error frame, and then
 // leaves the socket open with no events.
 const ErrorFrame = -1
 

@@ -34,7 +34,7 @@ func (d *Dialer) dialLines(ctx context.Context, target string) (*Conn, error) {
 	stopWatching := context.AfterFunc(handshake, func() { cancel(context.Cause(handshake)) })
 	defer stopWatching()
 
-	reply, wire, err := d.get(requestCtx, target) //nolint:bodyclose // read closes it
+	reply, wire, err := d.get(requestCtx, target)
 	if err == nil && reply.StatusCode != http.StatusOK {
 		reply.Body.Close()
 		err = newRefusal(reply)
