@@ -319,6 +319,17 @@ func BenchmarkFindErasure(b *testing.B) {
 	}
 }
 
+func TestAUserWhoMayNotDeleteChangesNothing(t *testing.T) {
+	t.Parallel()
+	s := startWithShippedUsers(t, "publish: [", "")
+	b := open(t, Config{URL: s.URL, User: "feedgate", Password: "secret"})
+	writeAs(t, b, feedA, func(log ingest.Log) { appendAndSave(t, log, postBy(feedA, 1, "7", "", 0)) })
+	e := findErasure(t, b, feedA, EraseTarget{AuthorID: "7"}, func(EraseProgress) {})
+	wantError(t, e.Run(t.Context()), "such as admin", "MSG.DELETE.X")
+	writeAs(t, b, feedA, func(log ingest.Log) { appendAndSave(t, log, postBy(feedA, 2, "7", "", 0)) })
+	wantIDs(t, b, "x.>", "1", "2")
+}
+
 func TestErasingNeedsOnlyTheRightsInTheManual(t *testing.T) {
 	t.Parallel()
 	rights := strings.Fields(fromManual(t, "erasing.md", "$JS.API"))

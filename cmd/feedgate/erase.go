@@ -69,7 +69,7 @@ func (c *eraseCommand) run(ctx context.Context, a *app, broker *publish.Broker) 
 		return fmt.Errorf("search %s: %w", c.Name, err)
 	}
 	progress.clear()
-	c.warn(a, info.Kind, erasure.Counts())
+	c.warn(a, info.Kind, erasure)
 	if c.DryRun {
 		return c.report(a, "Would erase", erasure.Counts())
 	}
@@ -98,8 +98,12 @@ func (c *eraseCommand) checkID(kind schema.Kind) error {
 	return nil
 }
 
-// warn says when the findings suggest that the erasure will miss something.
-func (c *eraseCommand) warn(a *app, kind schema.Kind, n publish.EraseCounts) {
+// warn says when the findings suggest that the erasure will miss something, or covers more than was asked.
+func (c *eraseCommand) warn(a *app, kind schema.Kind, erasure *publish.Erasure) {
+	if left := erasure.Leftovers(); left > 0 {
+		a.notef("The counts include %s that an unfinished erasure left, which this one completes.", english.Plural(left, "record", ""))
+	}
+	n := erasure.Counts()
 	switch {
 	case n.Records+n.Rejected+n.Objects == 0:
 		a.notef("No stored record matches %s. Unless it is erased already, check the id against data.post_id or data.author.id in `feedgate tail --json`.", c.target())

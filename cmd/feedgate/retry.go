@@ -40,6 +40,6 @@ func (c *rejectedRetryCommand) run(ctx context.Context, a *app, broker *publish.
 	if c.JSON {
 		return a.printJSON(result)
 	}
-	_, err = fmt.Fprintf(a.out, "%s: %d stored, %d already there, %d still rejected.\n", c.Name, result.Stored, result.Unchanged, result.Rejected)
+	_, err = fmt.Fprintf(a.out, "%s: %d stored, %d already there or superseded, %d still rejected.\n", c.Name, result.Stored, result.Unchanged, result.Rejected)
 	return err
 }

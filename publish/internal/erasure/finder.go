@@ -40,7 +40,8 @@ type finder struct {
 	// namesAuthor picks the records that may be the wanted author's.
 	namesAuthor func(body []byte) bool
 	// listed is the source's list as the erasure began. It has the messages that an interrupted erasure left.
-	listed Set
+	listed    Set
+	leftovers int
 
 	// wanted has the target, the author's posts, and reposts of these.
 	wanted Set
@@ -92,6 +93,7 @@ func (f *finder) observe(m stream.Message) {
 		return
 	}
 	if f.listed[refOf(m).digest] {
+		f.leftovers++
 		f.examine(m)
 		return
 	}

@@ -1,10 +1,12 @@
 package erasure
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -68,10 +70,16 @@ func Find(ctx context.Context, opts Options) (*Job, error) {
 // Counts says what the erasure covers, as far as it has read.
 func (j *Job) Counts() Counts { return j.plan.counts }
 
+// Leftovers is how many of the counted records an unfinished erasure left, whatever its target was.
+func (j *Job) Leftovers() int { return j.search.finder.leftovers }
+
 // Run erases. The order makes every interruption safe: first nothing new can be
 // stored, then subscribers are told, and only then does the evidence go.
 func (j *Job) Run(ctx context.Context) error {
 	if err := checkErasable(j.search.records); err != nil {
+		return err
+	}
+	if err := checkMayDelete(ctx, j.search.records); err != nil {
 		return err
 	}
 	if err := j.suppress(ctx); err != nil {
@@ -176,6 +184,23 @@ func checkErasable(s *stream.Stream) error {
 	case config.Compression != jetstream.NoCompression && !s.Conn().ServerAtLeast(conn.ErasesCompressedSince):
 		return fmt.Errorf("stream %s is compressed, and a secure delete by nats-server %s can corrupt other records: "+
 			"upgrade every server to 2.%d or later", config.Name, s.Conn().NATS.ConnectedServerVersion(), conn.ErasesCompressedSince)
+	}
+	return nil
+}
+
+// checkMayDelete finds a user who may not delete, before anything is changed. It sends a
+// request with no body, which the server refuses if it gets it, and ignores if it is not permitted.
+func checkMayDelete(ctx context.Context, s *stream.Stream) error {
+	c := s.Conn()
+	prefix := cmp.Or(c.JS.Options().APIPrefix, jetstream.DefaultAPIPrefix)
+	if domain := c.JS.Options().Domain; domain != "" {
+		prefix = "$JS." + domain + ".API"
+	}
+	ctx, cancel := context.WithTimeout(ctx, conn.RequestTimeout)
+	defer cancel()
+	_, err := c.NATS.RequestWithContext(ctx, strings.TrimSuffix(prefix, ".")+".STREAM.MSG.DELETE."+s.Name(), nil)
+	if err != nil {
+		return fmt.Errorf("erasing needs a NATS user who may delete messages, such as admin: %w", c.Explain("delete from stream "+s.Name(), err))
 	}
 	return nil
 }
