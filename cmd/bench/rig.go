@@ -80,7 +80,7 @@ func (r *rig) startBroker(ctx context.Context) error {
 			return err
 		}
 		for _, s := range servers {
-			r.closers = append(r.closers, s.Kill)
+			r.closers = append(r.closers, func() { s.Kill() }) // the method value would miss a restarted server
 		}
 		r.servers = servers
 		r.natsURL = natstest.URLs(servers)
