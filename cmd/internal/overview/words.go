@@ -16,7 +16,7 @@ func Hint(state status.Phase) string { return hints[state] }
 var hints = map[status.Phase]string{
 	status.Stopped:  "It waits for a person. Remove the cause, then restart the gateway.",
 	status.HeldBack: "It resumes by itself once the broker takes writes. `feedgate doctor` shows which limit was reached.",
-	status.Failing:  "It retries by itself. `feedgate doctor` tries the source, and says what to change.",
+	status.Failing:  "It keeps trying. If the cause is in the config, `feedgate doctor` says what to change.",
 	NoOwner:         "No gateway runs it. Start one that has it in its config.",
 	Unclaimed:       "A checkpoint with no owner, and no source of that name in this config.",
 }

@@ -54,7 +54,7 @@ func TestUpstreamTextStaysText(t *testing.T) {
 			t.Errorf("the page has %.20q", unwanted)
 		}
 	}
-	for _, want := range []string{"&lt;img", "[redacted]", "It retries by itself", "25%", "123,456,789", "900 GiB", "950 GiB"} {
+	for _, want := range []string{"&lt;img", "[redacted]", "It keeps trying", "25%", "123,456,789", "900 GiB", "950 GiB"} {
 		if !strings.Contains(page, want) {
 			t.Errorf("the page lacks %q", want)
 		}

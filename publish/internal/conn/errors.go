@@ -48,7 +48,7 @@ func (c *Conn) Explain(doing string, err error) error {
 	denied := c.denied.Swap(nil)
 	switch {
 	case denied != nil:
-		return SetupErrorf("%s: %w: allow that subject to feedgate's NATS user", doing, *denied)
+		return SetupErrorf("%s: %w: allow that subject to this NATS user, or connect as another", doing, *denied)
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled), errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
 		return SetupErrorf("%s: JetStream is disabled: start nats-server with -js, and enable it for feedgate's account", doing)
 	case errors.Is(err, nats.ErrNoResponders): // not a setup error: a server that is starting or stopping says this too
