@@ -25,8 +25,8 @@ import (
 const (
 	smallServer  = "jetstream {max_file_store: 200K}"
 	smallAccount = "accounts { A { jetstream { max_file: 200K }, users: [{user: u, password: p}] } }\nno_auth_user: u"
-	// overfill records take about 300 kB.
-	overfill = 2000
+	// overfill records take 250 to 370 kB, by the kind of batch. So they fill that storage once, and not twice.
+	overfill = 1700
 )
 
 func awaitHeld(t *testing.T, m *ingest.Monitor, problem string) {

@@ -156,7 +156,7 @@ func (a *Appender) sendNext(ctx context.Context, records []ingest.Record, sent f
 			return r, readErr
 		}
 		if b.atomic { // the answer to a lone record will say why
-			a.sizer.onRefused()
+			a.sizer.onAtomicRefused(len(b.records))
 			return result{}, nil
 		}
 	}

@@ -60,4 +60,7 @@ func (s *batchSizer) onStored(stored, sent int) {
 
 func (s *batchSizer) onRefused() { s.alone = true }
 
-func (s *batchSizer) onAtomicRefused(sent int) { s.ceiling = sent / 2 }
+func (s *batchSizer) onAtomicRefused(sent int) {
+	s.alone = true
+	s.ceiling = sent / 2
+}
