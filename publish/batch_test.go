@@ -89,7 +89,12 @@ func TestAtomicBatchesOnFullStorage(t *testing.T) {
 			group.Go(func() error { // one session: any failure would end it
 				return try(t.Context(), st, func(_ context.Context, c *counter) error { return c.add(records) })
 			})
+			// A refused lease holds the source back too, while a batch still waits for its answer.
+			natstest.Eventually(t, "the rest would fit", func() bool { return m.Status().Records > records/2 })
 			awaitHeld(t, m, "storage is full")
+			natstest.Eventually(t, "all that is stored is counted", func() bool {
+				return uint64(m.Status().Records) == streamX(t, s.JS).CachedInfo().State.LastSeq
+			})
 			purged := int(streamX(t, s.JS).CachedInfo().State.LastSeq)
 			must(t, errors.Join(streamX(t, s.JS).Purge(t.Context()), group.Wait()))
 			wantStored(t, b, "a", count(purged+1, records))
