@@ -19,6 +19,7 @@ type burst struct {
 	Size     int   `help:"Bytes in a frame." default:"1000"`
 	NonASCII bool  `help:"Texts in several scripts, with emoji." name:"non-ascii"`
 	Fields   bool  `help:"Give feedgate a field map of its own."`
+	Media    bool  `help:"Map the frames' media, as feedgate does by default. A 1 kB frame has six." default:"true" negatable:""`
 	JQ       bool  `help:"Map each frame: with jq in feedgate, and with Bloblang in Bento." name:"jq"`
 	Accounts int   `help:"Accounts that the events are about." default:"4"`
 	Feeds    int   `help:"Feeds that share the burst." default:"1"`
@@ -36,6 +37,9 @@ func (c *burst) Run(ctx context.Context, b *bench) error {
 	contenders := []contender{feedgate("")}
 	if c.Fields {
 		contenders[0] = feedgate("fields: {author_id: target.id, author_handle: target.screen_name, target_id: data.author.id, keyword: data.metrics.likes}")
+	}
+	if !c.Media {
+		contenders[0] = feedgate("fields: {media: absent}")
 	}
 	mapping := ""
 	if c.JQ {

@@ -54,6 +54,7 @@ func dial(opts Options) (*Conn, error) {
 	c := &Conn{Names: opts.Names}
 	js, err := opts.Connect(
 		nats.Name("feedgate"),
+		nats.WriteBufferSize(256<<10), // a large batch then takes fewer system calls
 		nats.MaxReconnects(-1),
 		nats.IgnoreAuthErrorAbort(),
 		nats.ReconnectWait(250*time.Millisecond),
