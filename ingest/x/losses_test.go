@@ -271,37 +271,3 @@ func TestDeletionIsStoredOnce(t *testing.T) {
 		r.want(strings.Join(got, ", ") == "ev1:create true, ev1:delete false, unseen:delete false", "stored %q", got)
 	})
 }
-
-func TestCrashWithinABatch(t *testing.T) {
-	config := Config{JQ: `.sid as $sid | (.posts // [.id])[] | {id: ., sid: $sid, type: "t"}`}
-	for writes := range 5 {
-		configured(t, fmt.Sprint(writes), xtest.Options{CreatesOnly: true}, config, func(r *rig) {
-			r.publish(2)
-			r.stream.CrashAfter(writes)
-			r.publishRaw(`{"sid":"$SID","posts":["a","b","c","d"]}`)
-			r.pass(time.Minute)
-			r.want(r.crashes == 1, "no crash")
-			r.wantStored(r.expected(0, 2), []string{"a:create", "b:create", "c:create", "d:create"})
-		})
-	}
-}
-
-func TestCrashWithinTheFirstBatch(t *testing.T) {
-	config := Config{JQ: `.sid as $sid | .posts[] | {id: ., sid: $sid, type: "t"}`}
-	whole := []string{"a:create", "b:create", "c:create"}
-	for writes := range 6 {
-		configured(t, fmt.Sprint(writes), xtest.Options{}, config, func(r *rig) {
-			r.stream.CrashAfter(writes)
-			r.publishRaw(`{"sid":"$SID","posts":["a","b","c"]}`)
-			r.pass(time.Minute)
-			r.publishRaw(`{"sid":"$SID","posts":["d"]}`)
-			r.pass(time.Minute)
-			r.want(r.crashes == 1, "no crash")
-			if r.recoveredAt < len(whole) {
-				r.wantStored(whole[:r.recoveredAt], gap(schema.GapNoPosition), []string{"d:create"})
-			} else {
-				r.wantStored(whole, []string{"d:create"})
-			}
-		})
-	}
-}

@@ -105,6 +105,9 @@ func (c *connection) close() { c.state = Disconnected }
 // awaitReplay starts a connection that has a cursor.
 func (c *connection) awaitReplay() {
 	c.state = AwaitingOverlap
+	if c.memory.BatchAfterGap { // the position lies before that gap, so it may not lead to the rest of the batch
+		c.announce(schema.GapData{Reason: schema.GapNoPosition, After: c.overlapSID})
+	}
 	switch {
 	case c.start == fromVerifiedPosition:
 		// The last connection has just shown that nothing is missing.
@@ -113,8 +116,6 @@ func (c *connection) awaitReplay() {
 		c.setTimer(replyTime) // the gap is due even if no frame comes
 	case c.start == fromPrevious:
 		c.gapWithoutOverlap = schema.GapReplayLimit
-	case c.memory.OpenBatch.SID == c.overlapSID: // no cursor leads to the rest of that batch
-		c.announce(schema.GapData{Reason: schema.GapNoPosition, After: c.overlapSID})
 	}
 }
 
@@ -125,9 +126,9 @@ func (c *connection) receive(f Frame) {
 	for i := 0; i < len(f.Items) && c.redial == noRedial; i++ {
 		item := &f.Items[i]
 		a := arrival{item: item, key: frameKey(item.Event.ID, item.SID()), received: f.Received}
-		a.lastKey = a.key
-		if last := &f.Items[len(f.Items)-1]; last != item && last.SID() == item.SID() {
-			a.lastKey = frameKey(last.Event.ID, last.SID())
+		if !c.opts.NoCursor && sharesSIDWithNext(f.Items[i:]) {
+			a.midBatch = true
+			a.key = recordKey(item.Event.ID) // as recovery will find it, in a record with no position
 		}
 		if i == 0 {
 			a.startsFrame = true
@@ -223,7 +224,9 @@ func (c *connection) takeNew(a arrival) {
 	c.count.add(a)
 	c.silence = 0
 
-	c.noteUncheckedBatch(a)
+	if a.midBatch {
+		c.withholdPosition(a.item)
+	}
 	readBeforeSeek := c.memory.SeekPending && c.memory.recent.has(a.key)
 	switch {
 	case a.item.Filtered:
@@ -244,19 +247,6 @@ func (c *connection) takeNew(a arrival) {
 	c.announceUnverified()
 	if c.movedPosition {
 		c.updateState()
-	}
-}
-
-// noteUncheckedBatch is called before an item moves the position. After a crash
-// within a batch, a dial from the frame before it brings the rest. If there is no
-// such frame, the checkpoint must say that more was to come.
-func (c *connection) noteUncheckedBatch(a arrival) {
-	memory := c.memory
-	sid := a.item.SID()
-	startsBatch := a.lastKey != a.key && sid != "" && sid != memory.Last.SID && !c.opts.NoCursor
-	if startsBatch && (memory.InGap || !memory.stillInLog(memory.Last, a.received)) {
-		memory.OpenBatch = openBatch{SID: sid, LastKey: a.lastKey}
-		c.save()
 	}
 }
 

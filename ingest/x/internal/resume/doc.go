@@ -30,7 +30,7 @@
 //   - log_reset: another event is at the position.
 //   - cursor_refused: only dials without the cursor work.
 //   - no_position: there was no cursor to dial with, and no backfill covers the
-//     outage, or none leads to the rest of a batch that a crash cut short.
+//     outage, or a crash cut short the batch that followed a gap.
 //
 // # Saving
 //

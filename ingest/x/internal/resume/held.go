@@ -73,10 +73,10 @@ func (h *heldItems) mayPrecede(newestEvent time.Time) bool {
 // An arrival is one item of a frame.
 type arrival struct {
 	item *decode.Item
-	// key is the item's frameKey.
+	// key is the item's frameKey, or its recordKey in the middle of a batch.
 	key uint64
-	// lastKey is the key of the frame's last item, if that has the same sid, or else key.
-	lastKey     uint64
+	// midBatch is true if a later item of the frame has the same sid.
+	midBatch    bool
 	startsFrame bool
 	received    time.Time
 	idle        time.Duration

@@ -47,18 +47,12 @@ type progress struct {
 	// frames that it remembers may lie ahead of the position.
 	SeekPending bool              `json:"sought,omitzero"`
 	Unverified  *unverifiedReplay `json:"doubt,omitzero"`
-	// OpenBatch is set while a batch is being stored that no dial could bring again.
-	OpenBatch openBatch `json:"open_batch,omitzero"`
+	// BatchAfterGap is true from the start to the end of a batch that follows a gap record.
+	BatchAfterGap bool `json:"batch_after_gap,omitzero"`
 	// Mapping is the [Options.Mapping] under which Last.Key was made.
 	Mapping uint64 `json:"mapping,omitzero,string"`
 	// NewestChunk is the part of the checkpoint that has the newest recent keys.
 	NewestChunk uint8 `json:"head"`
-}
-
-// An openBatch is a frame with several events, of which the last has not been stored.
-type openBatch struct {
-	SID     string `json:"sid"`
-	LastKey uint64 `json:"last_key,string"`
 }
 
 // A place is a frame in the provider's log.
@@ -234,9 +228,6 @@ func (m *Memory) advance(key uint64, e *schema.XEvent, received time.Time) {
 	m.remember(key, e)
 	isEvent := e.Subject != ""
 	sid := e.Data.Position
-	if key == m.OpenBatch.LastKey || sid != "" && sid != m.OpenBatch.SID {
-		m.OpenBatch = openBatch{}
-	}
 	switch {
 	case m.opts.NoCursor && isEvent:
 		m.InGap = false
@@ -245,12 +236,12 @@ func (m *Memory) advance(key uint64, e *schema.XEvent, received time.Time) {
 			m.extendReadThrough(m.loggedAt(e.Time, received))
 		}
 	case sid == "" && isEvent:
-		if m.Last.SID == "" { // on a feed with no sids, any event ends a gap
+		if m.Last.SID == "" || m.BatchAfterGap { // on a feed with no sids, any event ends a gap
 			m.InGap = false
 		}
 	case sid == "" || m.opts.NoCursor:
 		m.RejectedWithoutSID = true
-	case sid != m.Last.SID || m.InGap:
+	case sid != m.Last.SID || m.gapFollowsPosition():
 		next := place{SID: sid, Logged: m.loggedAt(e.Time, received)}
 		if isEvent {
 			next.Key = key
@@ -258,6 +249,9 @@ func (m *Memory) advance(key uint64, e *schema.XEvent, received time.Time) {
 		m.moveTo(next, e.Time, received)
 	}
 }
+
+// gapFollowsPosition reports whether a gap was announced since the position last moved.
+func (m *Memory) gapFollowsPosition() bool { return m.InGap || m.BatchAfterGap }
 
 func (m *Memory) moveTo(next place, happened, received time.Time) {
 	m.Previous = m.Last
@@ -267,8 +261,9 @@ func (m *Memory) moveTo(next place, happened, received time.Time) {
 	if happened.After(m.NewestEvent) {
 		m.NewestEvent = happened
 	}
-	if m.InGap {
+	if m.gapFollowsPosition() {
 		m.InGap = false
+		m.BatchAfterGap = false
 		m.Previous = place{} // it lies on the other side of the gap
 		// The gap covers all that has expired so far, and what expires during the next redial.
 		oldestInLog := received.Add(-m.opts.Retention)
@@ -308,7 +303,7 @@ func (m *Memory) noteGap(gap schema.GapData) {
 		return
 	}
 	m.InGap = true
-	m.OpenBatch = openBatch{}
+	m.BatchAfterGap = false
 	m.Previous = place{}
 	m.Last.Key = 0 // a second log_reset would be about the same loss
 	if gap.Reason == schema.GapCursorRefused {

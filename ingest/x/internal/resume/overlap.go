@@ -85,6 +85,8 @@ func (c *connection) search(a arrival) {
 		c.overlapFound(a)
 	case a.item.SID() == "":
 		c.handleItem(a)
+	case a.midBatch && c.memory.beforePosition(a.key): // its key does not say at which position it was read
+		c.dropRepeat(a)
 	case c.memory.beforePosition(a.key): // so all that was dropped lay before the position too
 		c.dropRepeat(a)
 		c.state = AwaitingOverlap
