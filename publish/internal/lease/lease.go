@@ -89,9 +89,15 @@ func (l *Lease) Release() {
 	l.Stop()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Second)
 	defer cancel()
-	revision, err := l.claim.heldRevision(ctx)
-	if err == nil {
-		_ = l.claim.Bucket.KV.Delete(ctx, l.claim.key(), jetstream.LastRevision(revision))
+	// A renewal that Stop gave up on may still land between the read and the delete.
+	for range 2 {
+		revision, err := l.claim.heldRevision(ctx)
+		if err != nil {
+			return
+		}
+		if err := l.claim.Bucket.KV.Delete(ctx, l.claim.key(), jetstream.LastRevision(revision)); err == nil {
+			return
+		}
 	}
 }
 
