@@ -95,9 +95,9 @@ type Limits struct {
 	Bucket string
 	// Keyed is true if Record.Key is part of the subject.
 	Keyed bool
-	// Erased reports whether an erasure may have kept a record out of those that
-	// Recover applied. Append drops such records by itself, so only a source
-	// that takes neighbours in the stream for neighbours upstream needs to ask.
+	// Erased reports whether an erasure has removed a record, or kept it out of the
+	// stream. Append drops such records by itself, so a source asks only to count
+	// what it stored, or if it takes neighbours in the stream for neighbours upstream.
 	Erased func(Record) bool
 }
 

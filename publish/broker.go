@@ -2,7 +2,8 @@
 // checkpoints and the leases, and gives each source an [ingest.Log].
 //
 // store.go takes a source's lease, and log.go joins the internal packages
-// recovery, appender and checkpoint into the Log.
+// recovery, appender and checkpoint into the Log. suppress.go keeps what was
+// erased out of it, and audit.go checks it while its source is quiet.
 package publish
 
 import (

@@ -3,8 +3,10 @@ package publish
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"strconv"
+	"sync"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/publish/internal/command"
@@ -42,11 +44,13 @@ func (b *Broker) send(ctx context.Context, source string, c commandBody) (ingest
 	if err != nil {
 		return ingest.Result{}, fmt.Errorf("encode the command: %w", err)
 	}
-	return command.Sender{Dialer: b.dialer, Source: source, LeaseTTL: b.opts.Lease}.Send(ctx, body)
+	return command.Sender{Dialer: b.dialer, Source: source, LeaseTTL: b.opts.Lease, EvenIfStopped: c.Erase != nil}.Send(ctx, body)
 }
 
+type commandHandler func(context.Context, commandBody) (ingest.Result, error)
+
 // serveCommands takes the commands for the holder of a lease, until the server is closed.
-func serveCommands(l *sourceLog, leaseToken string) (*command.Server, error) {
+func serveCommands(l *sourceLog, leaseToken string, handle commandHandler) (*command.Server, error) {
 	c := l.stream.Conn()
 	subject := command.Subject(c.Names, l.monitor.Origin.Name, leaseToken)
 	return command.Serve(c.NATS, subject, func(ctx context.Context, body []byte) (ingest.Result, error) {
@@ -54,15 +58,32 @@ func serveCommands(l *sourceLog, leaseToken string) (*command.Server, error) {
 		if err := json.Unmarshal(body, &received); err != nil {
 			return ingest.Result{}, fmt.Errorf("read the command: %w", err)
 		}
-		result, err := received.carryOut(ctx, l)
-		if err != nil && (l.sourceCtx.Err() != nil || ctx.Err() != nil) {
+		result, err := handle(ctx, received)
+		_, needsPerson := errors.AsType[ingest.StopError](err)
+		if err != nil && !needsPerson && (l.sourceCtx.Err() != nil || ctx.Err() != nil) {
 			return result, command.ErrInterrupted
 		}
 		return result, l.monitor.Redact(err)
 	})
 }
 
-func (c commandBody) carryOut(ctx context.Context, l *sourceLog) (ingest.Result, error) {
+// eraseOnly is the handler for a stopped source. An erasure needs only the log, which
+// it recovers as a tool would, with no change to the source's state.
+func eraseOnly(l *sourceLog) commandHandler {
+	recoverOnce := sync.OnceValue(func() error { return l.Recover(ignoredState{}) })
+	return func(_ context.Context, c commandBody) (ingest.Result, error) {
+		if c.Erase == nil {
+			return ingest.Result{}, command.ErrStopped
+		}
+		if err := recoverOnce(); err != nil {
+			return ingest.Result{}, err
+		}
+		return ingest.Result{}, l.erase(*c.Erase)
+	}
+}
+
+// carryOut is the handler for a source that runs.
+func (l *sourceLog) carryOut(ctx context.Context, c commandBody) (ingest.Result, error) {
 	select {
 	case <-l.ready:
 	case <-ctx.Done():

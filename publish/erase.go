@@ -3,10 +3,8 @@ package publish
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/feedgate/feedgate/ingest"
-	"github.com/feedgate/feedgate/publish/internal/command"
 	"github.com/feedgate/feedgate/publish/internal/erasure"
 )
 
@@ -52,9 +50,6 @@ func (b *Broker) instructOwner(ctx context.Context, m *ingest.Monitor, step eras
 			return err
 		}
 		_, err = b.send(ctx, m.Origin.Name, commandBody{Erase: &step})
-		if errors.Is(err, command.ErrStopped) {
-			return fmt.Errorf("%w\nTo erase before that is mended, take the source out of the config and reload, or stop the gateway", err)
-		}
 		if !errors.Is(err, ErrNoOwner) {
 			return err
 		}

@@ -21,12 +21,7 @@ func (h history) Records(each func(body []byte) error) error {
 		return h.stream.Conn().Explain("open stream "+h.stream.Name(), err)
 	}
 	all := stream.Range{First: 1, Last: current.Info().State.LastSeq}
-	return current.Scan(h.ctx, all, func(m stream.Message) error {
-		if !m.IsFrom(h.source) {
-			return nil
-		}
-		return each(m.Body)
-	})
+	return current.Scan(h.ctx, all, stream.OnlyFrom(h.source, func(m stream.Message) error { return each(m.Body) }))
 }
 
 func (h history) Attachment(name string) ([]byte, error) {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/feedgate/feedgate/ingest"
+	"github.com/feedgate/feedgate/publish/embedded"
 	"github.com/feedgate/feedgate/publish/internal/conn"
 )
 
@@ -58,7 +59,7 @@ func lastingCause(t target, err error) error {
 	switch {
 	case errors.Is(err, conn.ErrWritesIgnored):
 		return conn.ErrWritesIgnored
-	case conn.IsSetupError(err):
+	case conn.IsSetupError(err), errors.Is(err, embedded.ErrCannotWrite):
 		return err
 	case t == targetStream && conn.ErrorCode(err) != 0: // a bucket also refuses a write that has lost a race
 		return err

@@ -3,7 +3,6 @@ package publish
 import (
 	"context"
 	"errors"
-	"maps"
 	"sync"
 	"time"
 
@@ -24,11 +23,6 @@ const (
 	drainTimeout = 5 * time.Second
 	// fullRetry is how often a broker with no room is tried again.
 	fullRetry = 500 * time.Millisecond
-	// maxReplay is how many records of other sources a quiet source lets pile up
-	// behind its checkpoint. Its next recovery has to pass over them.
-	maxReplay = 5000
-	// holdMemory is how long an idle source stays held back after its last failed write.
-	holdMemory = 3 * conn.RequestTimeout
 )
 
 var (
@@ -62,8 +56,6 @@ type sourceLog struct {
 	requests chan ingest.Request
 	// ready is closed once Recover has succeeded.
 	ready chan struct{}
-	// erasedBefore is the list of erasures as Recover loaded it. It never changes afterwards, so it needs no lock.
-	erasedBefore erasure.Set
 	// seeking is true while a person moves the source's position.
 	seeking bool
 
@@ -187,11 +179,10 @@ func (l *sourceLog) readState(state ingest.State) (recovery.Result, error) {
 	if err := l.erasures.Load(l.ctx, l.cursors, l.monitor.Origin.Name); err != nil {
 		return recovery.Result{}, err
 	}
-	l.erasedBefore = maps.Clone(l.erasures.Erased)
 	return recovery.Recovery{
 		Stream: current, Checkpoints: l.checkpoints, Monitor: l.monitor, FirstSight: l.firstSight,
-		Index: &l.shared.index, Alone: l.shared.stores.Load() <= 1, Erased: l.erasedBefore.Covers,
-	}.Run(l.ctx, state)
+		Index: &l.shared.index, Alone: l.shared.stores.Load() <= 1, Erased: l.erasures.Erased.Covers,
+	}.Run(l.ctx, l.erasures.Watch(l.monitor.Origin, state))
 }
 
 func (l *sourceLog) Append(records []ingest.Record, sent func()) error {
@@ -199,12 +190,7 @@ func (l *sourceLog) Append(records []ingest.Record, sent func()) error {
 		if !l.recovered {
 			return errNotRecovered
 		}
-		kept, newPosts := l.erasures.Erased.Filter(l.monitor.Origin, records)
-		l.erasures.Add(newPosts)
-		if err := l.saveErasures(); err != nil {
-			return err
-		}
-		return l.append(kept, sent)
+		return l.appendUnlessErased(records, sent)
 	})
 }
 
@@ -223,36 +209,10 @@ func (l *sourceLog) Save(state ingest.Checkpoint) error {
 
 func (l *sourceLog) Limits() ingest.Limits {
 	names := l.stream.Conn().Names
-	return ingest.Limits{
-		MaxRecord: l.stream.MaxBody(), Bucket: names.RejectedBucket(), Keyed: names.Keyed,
-		Erased: func(r ingest.Record) bool { return l.erasedBefore.HasDropped(l.monitor.Origin, r) },
-	}
+	return ingest.Limits{MaxRecord: l.stream.MaxBody(), Bucket: names.RejectedBucket(), Keyed: names.Keyed, Erased: l.hasDropped}
 }
 
 func (l *sourceLog) Requests() <-chan ingest.Request { return l.requests }
-
-// erase carries out a step of an erasure, between two of the source's calls. The
-// source need not learn of it: a notice has no position, and changes no state.
-func (l *sourceLog) erase(step erasure.Step) error {
-	return l.guard(func() error {
-		l.erasures.Add(step.List)
-		if err := l.saveErasures(); err != nil {
-			return err
-		}
-		notices, err := step.Due(l.ctx, l.stream, l.monitor.Origin)
-		if err != nil {
-			return err
-		}
-		return l.append(notices, nil)
-	})
-}
-
-func (l *sourceLog) saveErasures() error {
-	if !l.erasures.Unsaved() {
-		return nil
-	}
-	return l.write(targetCheckpoint, func() error { return l.erasures.Save(l.ctx, l.checkLease) })
-}
 
 func (l *sourceLog) append(records []ingest.Record, sent func()) error {
 	if len(records) == 0 {
@@ -311,44 +271,4 @@ func (l *sourceLog) confirmTerm() error {
 		return err
 	}
 	return nil
-}
-
-// audit makes the log fail if its stream was cut short or replaced, or if its
-// checkpoint is gone. It skips a source that is in the middle of a call, which
-// will find that out by itself.
-func (l *sourceLog) audit(current *stream.Stream, readCheckpoint bool) error {
-	if !l.mu.TryLock() {
-		return nil
-	}
-	defer l.mu.Unlock()
-	if !l.recovered || l.ctx.Err() != nil {
-		return nil
-	}
-	l.holds.forgetIfQuiet(holdMemory)
-	err := l.verify(current)
-	if err == nil && readCheckpoint && errors.Is(l.checkpoints.Confirm(l.ctx), checkpoint.ErrGone) {
-		err = checkpoint.ErrGone
-	}
-	if err != nil && !conn.IsFull(err) && !errors.Is(err, errLeaseLapsed) {
-		l.fail(err)
-	}
-	return err
-}
-
-func (l *sourceLog) verify(current *stream.Stream) error {
-	saved := l.checkpoints.Saved()
-	if !current.Info().Created.Equal(saved.StreamCreated) {
-		return errors.New("the stream was recreated")
-	}
-	if err := l.confirmTerm(); err != nil {
-		return err
-	}
-	if err := l.appender.Verify(l.ctx); err != nil {
-		return err
-	}
-	mark := l.appender.Mark()
-	if mark.Sequence != saved.Sequence || mark.Through < saved.Through+maxReplay {
-		return nil
-	}
-	return l.checkpoints.Rewrite(l.ctx, mark.Through)
 }

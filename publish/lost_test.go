@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/internal/natstest"
 	"github.com/feedgate/feedgate/publish/internal/checkpoint"
 	"github.com/feedgate/feedgate/schema"
@@ -249,4 +250,34 @@ func TestIndexIsDroppedWithALostTail(t *testing.T) {
 	once(t, b, "a", func(c *counter) { must(t, c.add(10)) })
 	once(t, b, "a", func(c *counter) { must(t, c.add(1)) })
 	wantStored(t, b, "a", count(1, 11))
+}
+
+func TestASourceAddedAfterALostBucket(t *testing.T) {
+	t.Parallel()
+	s := natstest.Start(t)
+	before := open(t, Config{URL: s.URL})
+	for _, name := range []string{"a", "b", "returning"} {
+		once(t, before, name, func(c *counter) { must(t, errors.Join(c.add(5), c.save())) })
+	}
+	must(t, streamX(t, s.JS).Purge(t.Context(), jetstream.WithPurgeKeep(5)))
+	must(t, s.JS.DeleteKeyValue(t.Context(), cursorBucket))
+
+	b := open(t, Config{URL: s.URL})
+	const since = 40_000
+	for _, st := range []ingest.Store{b.Store(monitor("a")), b.Store(monitor("b"))} {
+		must(t, try(t.Context(), st, func(_ context.Context, c *counter) error {
+			c.at = 5 // the broker would take the first five for duplicates
+			return c.add(since / 2)
+		}))
+		st.Release()
+	}
+	received := connOf(t, b).NATS.Stats().InMsgs
+	once(t, b, "new", func(*counter) {})
+	if read := connOf(t, b).NATS.Stats().InMsgs - received; read > since/2 {
+		t.Errorf("the new source read %d messages", read)
+	}
+	once(t, b, "returning", func(*counter) {})
+	wantStored(t, b, "new")
+	wantStored(t, b, "b", gap, count(6, 5+since/2))
+	wantStored(t, b, "returning", count(1, 5), gap)
 }

@@ -42,6 +42,13 @@ func (o *opener) buckets(ctx context.Context, c *conn.Conn, settings provision.S
 	})
 }
 
+// bucketSeen returns the cursor bucket as first seen, or nil if no source has opened it yet.
+func (o *opener) bucketSeen() *jetstream.StreamInfo {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.firstBucket
+}
+
 // stream must follow a call of buckets.
 func (o *opener) stream(ctx context.Context, c *conn.Conn, settings provision.Settings, kind schema.Kind) (*stream.Stream, recovery.FirstSight, error) {
 	s, err := share(ctx, &o.requests, "stream "+string(kind), func(ctx context.Context) (*stream.Stream, error) {

@@ -5,8 +5,11 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/internal/retry"
+	"github.com/feedgate/feedgate/publish/embedded"
 	"github.com/feedgate/feedgate/publish/internal/checkpoint"
 	"github.com/feedgate/feedgate/publish/internal/conn"
 	"github.com/feedgate/feedgate/publish/internal/erasure"
@@ -28,9 +31,12 @@ type store struct {
 	backup   checkpoint.Backup
 	erasures erasure.List
 	holds    holds
+	// bucketBefore is the cursor bucket that this process had already seen when the source was added, if any.
+	bucketBefore *jetstream.StreamInfo
 }
 
-// Store returns the place in the broker of the source that m watches.
+// Store returns the place in the broker of the source that m watches. Get the stores of
+// all configured sources before using any: a later one is taken for a source that was added.
 func (b *Broker) Store(m *ingest.Monitor) ingest.Store {
 	b.streams[m.Origin.Kind].stores.Add(1)
 	return newStore(b, m, lease.Claim.Await)
@@ -38,7 +44,7 @@ func (b *Broker) Store(m *ingest.Monitor) ingest.Store {
 
 func newStore(b *Broker, m *ingest.Monitor, acquire func(lease.Claim, context.Context) (*lease.Lease, error)) *store {
 	return &store{
-		broker: b, monitor: m, holder: lease.NewHolder(), acquire: acquire,
+		broker: b, monitor: m, holder: lease.NewHolder(), acquire: acquire, bucketBefore: b.opener.bucketSeen(),
 		holds: holds{monitor: m, blockedSources: &b.blockedSources},
 	}
 }
@@ -46,7 +52,7 @@ func newStore(b *Broker, m *ingest.Monitor, acquire func(lease.Claim, context.Co
 func (st *store) Session(ctx context.Context, run func(context.Context, ingest.Log) error) error {
 	started := false
 	err := st.withLog(ctx, func(ctx context.Context, l *sourceLog) error {
-		commands, err := serveCommands(l, st.holder.Token)
+		commands, err := serveCommands(l, st.holder.Token, l.carryOut)
 		if err != nil {
 			return err
 		}
@@ -85,7 +91,12 @@ func (st *store) saveWhatIsStored(stopped context.Context, run func(context.Cont
 func (st *store) KeepOwning(ctx context.Context) {
 	for {
 		// The source shows why it stopped, which matters more than an outage.
-		_ = st.withLog(ctx, func(ctx context.Context, _ *sourceLog) error {
+		_ = st.withLog(ctx, func(ctx context.Context, l *sourceLog) error {
+			commands, err := serveCommands(l, st.holder.Token, eraseOnly(l))
+			if err != nil {
+				return err
+			}
+			defer commands.Close()
 			<-ctx.Done()
 			return nil
 		})
@@ -117,6 +128,9 @@ func (st *store) openLog(ctx context.Context) (*sourceLog, error) {
 	c, err := b.dialer.Conn()
 	if err != nil {
 		st.holds.forget() // the outage is the problem now
+		if errors.Is(err, embedded.ErrCannotWrite) {
+			st.holds.note(targetCheckpoint, err) // the next recovery's write ends this
+		}
 		return nil, err
 	}
 	buckets, err := b.opener.buckets(ctx, c, b.settings())
@@ -131,6 +145,7 @@ func (st *store) openLog(ctx context.Context) (*sourceLog, error) {
 	if err != nil {
 		return nil, err
 	}
+	firstSight.BeforeSource = firstSight.Bucket == st.bucketBefore
 	return newSourceLog(logOptions{
 		monitor: st.monitor, lease: st.lease, holds: &st.holds, backup: &st.backup, erasures: &st.erasures,
 		shared: b.streams[kind], stream: s, cursors: buckets.Cursors, firstSight: firstSight,

@@ -4,6 +4,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
 	"github.com/feedgate/feedgate/schema"
 )
@@ -33,5 +34,18 @@ func TestErasedFramesBeforeThePosition(t *testing.T) {
 		publishErased(r, "c")
 		r.outage(5)
 		r.wantStored(r.expected(0, 6), gap(schema.GapExpired), r.expected(9, 14))
+	})
+}
+
+func TestARetryDoesNotCountErasedEventsAsStored(t *testing.T) {
+	t.Parallel()
+	scenario(t, "one of two", xtest.Options{}, func(r *rig) {
+		const frame = `{"key":"%s","sid":"$SID","type":"tweet.create","data":{"id":"1%[1]s","author":{"id":"%s"}}}`
+		r.publishf(frame, "a", "erased")
+		r.publishf(frame, "b", "another")
+		r.stream.ErasedAuthor = "erased"
+		r.mendMapping()
+		r.wantRetry(time.Time{}, ingest.Result{Stored: 1, Unchanged: 1})
+		r.wantStored([]string{"b:create"})
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"strings"
 
+	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/x/internal/decode"
 	"github.com/feedgate/feedgate/ingest/x/internal/resume"
 	"github.com/feedgate/feedgate/schema"
@@ -40,9 +41,10 @@ func (l *lateStore) end(ctx context.Context) error {
 	return l.onLoop(ctx, func() { l.liveSubjects = nil })
 }
 
-// store stores the events that no live one has overtaken, and counts them.
+// store stores the events that no live one has overtaken, and counts those that no erasure dropped.
 func (l *lateStore) store(ctx context.Context, items []decode.Item) (stored int, err error) {
 	err = l.onLoop(ctx, func() {
+		var appended []*schema.XEvent
 		for i := range items {
 			e := &items[i].Event
 			_, overtaken := l.liveSubjects[e.Subject]
@@ -54,6 +56,13 @@ func (l *lateStore) store(ctx context.Context, items []decode.Item) (stored int,
 			if isNew {
 				e.Data.First = firstInStream // the memory does not reach as far back
 				l.outbox.addLateEvent(e)
+				appended = append(appended, e)
+			}
+		}
+		l.outbox.flush() // the log learns of an erased author's posts as it drops them
+		erased := l.outbox.log.Limits().Erased
+		for _, e := range appended {
+			if !erased(ingest.EventRecord(e)) {
 				stored++
 			}
 		}

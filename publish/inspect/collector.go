@@ -40,6 +40,11 @@ var (
 		"Age of the oldest record that a durable consumer has not acknowledged, or 0 if there is none.", "stream", "consumer")
 )
 
+// BrokerDown is all that there is to report of a broker that was never reached.
+func BrokerDown() prometheus.Metric {
+	return prometheus.MustNewConstMetric(brokerUp, prometheus.GaugeValue, 0)
+}
+
 // Collector reports the broker's state, asking it at each scrape.
 func (in *Inspector) Collector() prometheus.Collector { return collector{in} }
 

@@ -88,7 +88,7 @@ func (in *Inspector) diagnoseOwners(ctx context.Context) []ingest.Finding {
 	}
 	var findings []ingest.Finding
 	for _, source := range sources {
-		if source.State == status.HeldBack || strings.Contains(source.Problem, embedded.ErrCannotWrite.Error()) {
+		if source.State == status.HeldBack {
 			findings = append(findings, ingest.Finding{
 				Check: "source " + source.Name, Level: ingest.Fail, Detail: fmt.Sprintf("%s: %s", source.State, source.Problem),
 			})

@@ -18,6 +18,7 @@ import (
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
 	"github.com/feedgate/feedgate/ingest/status"
 	"github.com/feedgate/feedgate/publish"
+	"github.com/feedgate/feedgate/publish/inspect"
 )
 
 // Status is the body of /status: this process's own view.
@@ -110,15 +111,12 @@ type brokerCollector struct {
 	broker *atomic.Pointer[publish.Broker]
 }
 
-// brokerUp is the broker's own series, which it cannot report before it exists.
-var brokerUp = prometheus.NewDesc("feedgate_broker_up", "1 if JetStream answered this scrape.", nil, nil)
-
 func (brokerCollector) Describe(chan<- *prometheus.Desc) {}
 
 func (c brokerCollector) Collect(metrics chan<- prometheus.Metric) {
 	if broker := c.broker.Load(); broker != nil {
 		broker.Inspect().Collector().Collect(metrics)
 	} else {
-		metrics <- prometheus.MustNewConstMetric(brokerUp, prometheus.GaugeValue, 0)
+		metrics <- inspect.BrokerDown()
 	}
 }

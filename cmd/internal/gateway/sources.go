@@ -119,6 +119,8 @@ func (set *sourceSet) start(ctx context.Context, newStore func(*ingest.Monitor) 
 		if s.store == nil {
 			s.store = newStore(s.monitor)
 		}
+	}
+	for _, s := range set.ordered { // the broker must know every source before the first one starts
 		if s.cancel == nil {
 			s.start(ctx)
 		}

@@ -21,7 +21,7 @@ const heartbeatInterval = time.Second
 var (
 	// ErrNoOwner means that no process holds the source's lease.
 	ErrNoOwner = errors.New("no gateway runs the source")
-	// ErrStopped means that the source waits for a person. It keeps its lease, and takes no command.
+	// ErrStopped means that the source waits for a person. It keeps its lease, and takes no command but an erasure.
 	ErrStopped = errors.New("the source has stopped")
 	// ErrInterrupted means that the owner gave the command up, and that it should be sent again.
 	ErrInterrupted = errors.New("the source restarted or changed its owner during the command")

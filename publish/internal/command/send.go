@@ -38,6 +38,8 @@ type Sender struct {
 	Source string
 	// LeaseTTL is how long a dead owner keeps its lease.
 	LeaseTTL time.Duration
+	// EvenIfStopped is for a command that the owner can carry out without the source.
+	EvenIfStopped bool
 }
 
 // A finalError is a failure that sending the command again would not cure.
@@ -88,7 +90,7 @@ func (s Sender) attempt(ctx context.Context, body []byte) (ingest.Result, error)
 	if err != nil {
 		return ingest.Result{}, err
 	}
-	if owner.Status.State == status.Stopped {
+	if owner.Status.State == status.Stopped && !s.EvenIfStopped {
 		return ingest.Result{}, finalError{fmt.Errorf("%w: %s", ErrStopped, owner.Status.Problem)}
 	}
 	result, err := exchange(ctx, c.NATS, Subject(c.Names, s.Source, owner.Token), body)

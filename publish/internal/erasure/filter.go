@@ -14,10 +14,12 @@ import (
 //
 // It also returns the posts that the set covers and does not have yet: an erased
 // author's new posts, and new reposts. These must be added to the set, because an
-// update or a deletion need not name the author again.
-func (s Set) Filter(origin ingest.Origin, records []ingest.Record) (kept []ingest.Record, newPosts []Digest) {
+// update or a deletion need not name the author again. A post whose delete record
+// is in kept comes in noticed instead. Add it only once that record is stored, as
+// a post in the set never gets one.
+func (s Set) Filter(origin ingest.Origin, records []ingest.Record) (kept []ingest.Record, newPosts, noticed []Digest) {
 	if len(s) == 0 {
-		return records, nil
+		return records, nil, nil
 	}
 	kept = make([]ingest.Record, 0, len(records))
 	droppedPosts := Set{}
@@ -32,18 +34,20 @@ func (s Set) Filter(origin ingest.Origin, records []ingest.Record) (kept []inges
 				continue
 			}
 			droppedPosts[post] = true
-			newPosts = append(newPosts, post)
 			// Subscribers may hold a post that the erasure could not find, such as one
 			// that had expired. From now on its own deletion would be dropped too.
 			if followsEarlierRecord(r.Body) {
 				kept = append(kept, Notice{PostID: r.PostID, Key: r.Key}.Record(origin, time.Now()))
+				noticed = append(noticed, post)
+			} else {
+				newPosts = append(newPosts, post)
 			}
 		case r.Type == rejectedType && s.coversRejected(origin.Kind, r):
 		default:
 			kept = append(kept, *r)
 		}
 	}
-	return kept, newPosts
+	return kept, newPosts, noticed
 }
 
 // coversContent reports whether a record is by an author in the set, or reposts an author or a post in it.
@@ -70,7 +74,7 @@ func (s Set) HasPost(id string) bool { return s[postDigest(id)] }
 // HasDropped reports whether the set shows that a record was erased, or dropped
 // if it ever came. An erased author's post that is not in the set has not come yet.
 func (s Set) HasDropped(origin ingest.Origin, r ingest.Record) bool {
-	kept, newPosts := s.Filter(origin, []ingest.Record{r})
+	kept, newPosts, _ := s.Filter(origin, []ingest.Record{r})
 	return len(kept) == 0 && len(newPosts) == 0
 }
 

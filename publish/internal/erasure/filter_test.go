@@ -39,7 +39,7 @@ func TestFilterFollowsAnAuthorsPosts(t *testing.T) {
 		{ID: "keep: a gap"},
 	}
 	before := slices.Clone(records)
-	kept, newPosts := erased.Filter(feed, records)
+	kept, newPosts, _ := erased.Filter(feed, records)
 	for i, r := range records {
 		isKept := slices.ContainsFunc(kept, func(k ingest.Record) bool { return k.ID == r.ID })
 		if isKept != strings.HasPrefix(r.ID, "keep") || r.ID != before[i].ID {
@@ -56,12 +56,15 @@ func TestFilterTellsSubscribersOfAPostThatTheErasureMissed(t *testing.T) {
 	byNine := func(post, data string) ingest.Record {
 		return ingest.Record{PostID: post, AuthorID: "9", Key: "7", Body: []byte(`{"data":` + data + `}`)}
 	}
-	kept, _ := Set{authorDigest("9"): true}.Filter(forum, []ingest.Record{
+	kept, newPosts, noticed := Set{authorDigest("9"): true}.Filter(forum, []ingest.Record{
 		byNine("1", `{"op":"create","first":true}`), byNine("2", `{"op":"update","first":true}`),
 		byNine("3", `{"op":"update","text":"secret"}`), byNine("3", `{"op":"delete"}`),
 	})
 	if len(kept) != 1 || kept[0].ID != "3:erase" || kept[0].Key != "7" || strings.Contains(string(kept[0].Body), "secret") {
 		t.Errorf("got %+v, want only the delete record of post 3", kept)
+	}
+	if !slices.Equal(newPosts, []Digest{postDigest("1"), postDigest("2")}) || !slices.Equal(noticed, []Digest{postDigest("3")}) {
+		t.Errorf("got the new posts %x and the noticed %x, want posts 1 and 2, and 3", newPosts, noticed)
 	}
 }
 
@@ -87,7 +90,7 @@ func TestFilterReadsRejectedInput(t *testing.T) {
 	} {
 		for _, room := range []int{1 << 20, 0} { // in the record, and in the object store
 			data := schema.RejectedData{Reason: schema.RejectInvalidJSON, Bytes: []byte(tc.input), Position: tc.position}
-			kept, _ := erased.Filter(tc.origin, []ingest.Record{tc.origin.Rejected("r", data, ingest.Limits{MaxRecord: room})})
+			kept, _, _ := erased.Filter(tc.origin, []ingest.Record{tc.origin.Rejected("r", data, ingest.Limits{MaxRecord: room})})
 			if dropped := len(kept) == 0; dropped != tc.dropped {
 				t.Errorf("%s, %q with room %d: dropped is %t", tc.origin.Kind, tc.input, room, dropped)
 			}

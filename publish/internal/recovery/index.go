@@ -58,12 +58,7 @@ func (x *Index) DropIfUnused(idle time.Duration) {
 
 // scan visits the source's records in the range, in order.
 func (x *Index) scan(ctx context.Context, s *stream.Stream, source string, r stream.Range, visit func(stream.Message) error) error {
-	visitOwn := func(m stream.Message) error {
-		if !m.IsFrom(source) {
-			return nil
-		}
-		return visit(m)
-	}
+	visitOwn := stream.OnlyFrom(source, visit)
 	return x.eachBlock(ctx, s, source, r, func(sequences []uint64) error {
 		for len(sequences) > 0 {
 			n, dense := nextGroup(sequences)

@@ -13,12 +13,19 @@ const recentRecords = 10_000
 
 // A FirstSight is the cursor bucket and the stream as this process first saw
 // them, before it wrote to either.
-type FirstSight struct{ Bucket, Stream *jetstream.StreamInfo }
+type FirstSight struct {
+	Bucket, Stream *jetstream.StreamInfo
+	// BeforeSource says that the source was added to the config only afterwards.
+	BeforeSource bool
+}
 
 // bucketWasLost reports whether the stream had a history of which the bucket knew nothing.
 func (f FirstSight) bucketWasLost() bool {
 	return f.Bucket.State.Msgs == 0 && f.Stream.State.LastSeq > 0
 }
+
+// lostCheckpoint reports whether a source with no checkpoint probably had one in a bucket that was lost.
+func (f FirstSight) lostCheckpoint() bool { return f.bucketWasLost() && !f.BeforeSource }
 
 // hasRecords reports whether a source with no checkpoint has records in the stream.
 //
@@ -29,13 +36,20 @@ func (r Recovery) hasRecords(ctx context.Context) (bool, error) {
 		return r.Index.has(ctx, r.Stream, r.source(), stream.Range{First: first, Last: min(last, r.end())})
 	}
 	bucket := r.FirstSight.Bucket
-	if r.Checkpoints.KeyExisted() || r.FirstSight.bucketWasLost() || bucket.Created.After(r.Stream.Info().State.FirstTime) {
+	sameStream := r.FirstSight.Stream.Created.Equal(r.Stream.Info().Created)
+	var forgotten uint64
+	switch {
+	case r.Checkpoints.KeyExisted():
 		return search(1, r.end())
-	}
-	// A power cut or a restore may have taken the bucket's last writes.
-	forgotten, err := r.Stream.FirstSince(ctx, bucket.State.LastTime)
-	if err != nil {
-		return false, err
+	case r.FirstSight.bucketWasLost() && sameStream: // a source that is added may have run before
+		forgotten = 1
+	case r.FirstSight.bucketWasLost(), bucket.Created.After(r.Stream.Info().State.FirstTime):
+		return search(1, r.end())
+	default: // a power cut or a restore may have taken the bucket's last writes
+		var err error
+		if forgotten, err = r.Stream.FirstSince(ctx, bucket.State.LastTime); err != nil {
+			return false, err
+		}
 	}
 	found, err := search(forgotten, r.FirstSight.Stream.State.LastSeq)
 	if found || err != nil {

@@ -115,7 +115,7 @@ func (r Recovery) gatherEvidence(ctx context.Context, c *checkpoint.Checkpoint) 
 	info := r.Stream.Info()
 	e = evidence{first: info.State.FirstSeq, last: info.State.LastSeq}
 	if c == nil {
-		e.checkpointLost = r.Checkpoints.KeyExisted() || r.FirstSight.bucketWasLost()
+		e.checkpointLost = r.Checkpoints.KeyExisted() || r.FirstSight.lostCheckpoint()
 		e.hasRecords, err = r.hasRecords(ctx)
 		return e, err
 	}
@@ -188,12 +188,7 @@ func (r Recovery) eachRecordAfter(ctx context.Context, sequence uint64, visit fu
 	if !r.Alone {
 		return r.Index.scan(ctx, r.Stream, source, rest, visit)
 	}
-	return r.Stream.Scan(ctx, rest, func(m stream.Message) error {
-		if !m.IsFrom(source) {
-			return nil
-		}
-		return visit(m)
-	})
+	return r.Stream.Scan(ctx, rest, stream.OnlyFrom(source, visit))
 }
 
 // replay applies the source's records beyond the checkpoint.

@@ -45,6 +45,16 @@ func (m Message) Source() string {
 // IsFrom reports whether the message's id has this source attribute, such as /x/main.
 func (m Message) IsFrom(source string) bool { return m.Source() == source }
 
+// OnlyFrom returns a visitor that passes one source's records on to visit.
+func OnlyFrom(source string, visit func(Message) error) func(Message) error {
+	return func(m Message) error {
+		if !m.IsFrom(source) {
+			return nil
+		}
+		return visit(m)
+	}
+}
+
 // A Mark is a source's place in its stream. Checkpoints store it.
 type Mark struct {
 	// Sequence and ID are those of the source's last record.
