@@ -11,9 +11,9 @@ import (
 	"github.com/feedgate/feedgate/internal/natstest"
 )
 
-// updateBy makes a later record of a post whose first one the stream does not have.
-func updateBy(post int, author string) ingest.Record {
-	r := postBy(feedA, post, author, "", 0)
+// updateBy makes a later record of post 2, whose first one the stream does not have.
+func updateBy(author string) ingest.Record {
+	r := postBy(feedA, 2, author, "", 0)
 	r.Body = bytes.Replace(r.Body, []byte(`"op":"create"`), []byte(`"op":"update"`), 1)
 	return r
 }
@@ -41,7 +41,7 @@ func TestAMissedPostGetsOneNoticeAcrossACrash(t *testing.T) {
 			err := st.Session(t.Context(), func(_ context.Context, log ingest.Log) error {
 				must(t, log.Recover(ignoredState{}))
 				limitMessages(1)
-				return log.Append([]ingest.Record{updateBy(2, "7")}, nil)
+				return log.Append([]ingest.Record{updateBy("7")}, nil)
 			})
 			wantError(t, err, "exceeds maximum")
 			st.Release()
@@ -49,15 +49,15 @@ func TestAMissedPostGetsOneNoticeAcrossACrash(t *testing.T) {
 
 			writeAs(t, b, feedA, func(log ingest.Log) {
 				erased := log.Limits().Erased
-				if listed, want := erased(updateBy(2, "")), refusing != "X"; listed != want {
+				if listed, want := erased(updateBy("")), refusing != "X"; listed != want {
 					t.Errorf("after the recovery, listed is %t", listed)
 				}
-				appendAndSave(t, log, updateBy(2, "7"))
-				if !erased(updateBy(2, "")) {
+				appendAndSave(t, log, updateBy("7"))
+				if !erased(updateBy("")) {
 					t.Error("the log does not know that it dropped the post")
 				}
 			})
-			writeAs(t, b, feedA, func(log ingest.Log) { appendAndSave(t, log, updateBy(2, "")) })
+			writeAs(t, b, feedA, func(log ingest.Log) { appendAndSave(t, log, updateBy("")) })
 			wantIDs(t, b, "x.>", "1", "2:erase")
 		})
 	}
