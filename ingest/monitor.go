@@ -23,12 +23,12 @@ type Monitor struct {
 	// Log carries the source's name.
 	Log *slog.Logger
 
+	series       *status.Series
 	secrets      redact.Set
 	rejectionLog rate.Sometimes // a flood of bad input must not flood the log
 	changed      chan struct{}
 
 	mu        sync.Mutex
-	series    *status.Series
 	condition status.Condition
 	status    status.Status // its State and Problem come from condition
 	refused   bool          // the upstream refused the credential; see TakeRefusal
@@ -47,7 +47,6 @@ func NewMonitor(origin Origin, metrics *status.Metrics, log *slog.Logger, secret
 		status:       status.Status{Name: origin.Name, Kind: origin.Kind},
 	}
 	m.secrets.Add(secrets...)
-	m.series.SetCondition(m.condition)
 	m.Expect(origin.Kind.GapType(), origin.Kind.RejectedType())
 	return m
 }
@@ -86,8 +85,6 @@ func (m *Monitor) Reconfigured(secrets ...string) {
 
 // Close removes the source's series. Nothing may report afterwards.
 func (m *Monitor) Close() {
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	m.series.Delete()
 }
 
@@ -95,10 +92,8 @@ func (m *Monitor) Close() {
 
 // Expect starts the counters of these record types at zero.
 func (m *Monitor) Expect(types ...string) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
 	for _, recordType := range types {
-		m.series.Published(recordType)
+		m.series.Update(func(v *status.Values) { v.CountPublished(recordType, 0) })
 	}
 }
 
@@ -114,7 +109,7 @@ func (m *Monitor) Up() {
 // Down reports a failure that the source will retry. A failure is logged once
 // for as long as it repeats.
 func (m *Monitor) Down(err error) {
-	m.series.Failures.Inc()
+	m.series.Update(func(v *status.Values) { v.Failures++ })
 	changed := m.apply(status.AttemptFailed, err)
 	if changed {
 		m.Log.Warn("source is failing and will retry", "error", err)
@@ -123,29 +118,32 @@ func (m *Monitor) Down(err error) {
 
 // Contact reports a sign of life from the upstream, news or not.
 func (m *Monitor) Contact() {
-	m.series.LastContact.SetToCurrentTime()
+	now := time.Now()
+	m.series.Update(func(v *status.Values) { v.LastContact = now })
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.status.LastContact = time.Now()
+	m.status.LastContact = now
 }
 
 // Request counts a request or a dial.
-func (m *Monitor) Request() { m.series.Requests.Inc() }
+func (m *Monitor) Request() { m.series.Update(func(v *status.Values) { v.Requests++ }) }
 
 // Duplicates counts repeats that were dropped.
-func (m *Monitor) Duplicates(n int) { m.series.Duplicates.Add(float64(n)) }
+func (m *Monitor) Duplicates(n int) { m.series.Update(func(v *status.Values) { v.Duplicates += n }) }
 
 // ControlFrame counts a frame that was no event.
-func (m *Monitor) ControlFrame() { m.series.ControlFrames.Inc() }
+func (m *Monitor) ControlFrame() { m.series.Update(func(v *status.Values) { v.ControlFrames++ }) }
 
 // RateLimited counts a wait that the upstream asked for.
-func (m *Monitor) RateLimited(wait time.Duration) { m.series.RateLimitWait.Add(max(wait, 0).Seconds()) }
+func (m *Monitor) RateLimited(wait time.Duration) {
+	m.series.Update(func(v *status.Values) { v.RateLimitWait += max(wait, 0) })
+}
 
 // Backfill reports how far the backfill has come.
 func (m *Monitor) Backfill(p status.Progress) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	m.series.SetBackfill(p)
+	m.series.Update(func(v *status.Values) { v.Backfill = &p })
 	m.status.Backfill = p
 }
 
@@ -161,7 +159,7 @@ func (m *Monitor) Owning(owner bool) {
 }
 
 // Recovered counts a recovery.
-func (m *Monitor) Recovered() { m.series.Recoveries.Inc() }
+func (m *Monitor) Recovered() { m.series.Update(func(v *status.Values) { v.Recoveries++ }) }
 
 // Saved reports the position of the newest checkpoint.
 func (m *Monitor) Saved(position string) {
@@ -189,7 +187,12 @@ func (m *Monitor) Stored(records []Record, start time.Time) {
 	}
 	now := time.Now()
 	m.series.PublishDuration.Observe(now.Sub(start).Seconds())
-	m.series.LastRecord.SetToCurrentTime()
+	m.series.Update(func(v *status.Values) {
+		v.LastRecord = now
+		for i := range records {
+			v.CountPublished(records[i].Type, 1)
+		}
+	})
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -198,7 +201,6 @@ func (m *Monitor) Stored(records []Record, start time.Time) {
 	m.status.Recent = m.status.Recent.Add(now, len(records))
 	for i := range records {
 		record := &records[i]
-		m.series.Published(record.Type).Inc()
 		if !record.Time.IsZero() {
 			m.series.Delay.Observe(max(now.Sub(record.Time), 0).Seconds())
 		}
@@ -211,11 +213,11 @@ func (m *Monitor) Stored(records []Record, start time.Time) {
 // countNotice counts and logs a gap or a rejection. The caller holds m.mu.
 func (m *Monitor) countNotice(record *Record) {
 	if record.Type == m.Origin.Kind.GapType() {
-		m.series.CountGap(record.Reason)
+		m.series.Update(func(v *status.Values) { v.Gaps[record.Reason]++ })
 		m.Log.Warn("stored a gap record: events may be missing", "reason", record.Reason)
 		return
 	}
-	m.series.CountRejected(record.Reason)
+	m.series.Update(func(v *status.Values) { v.Rejected[record.Reason]++ })
 	m.rejectionLog.Do(func() {
 		m.Log.Warn("stored a rejected record; see `feedgate rejected list`", "reason", record.Reason)
 	})
@@ -238,7 +240,7 @@ func (m *Monitor) setCondition(next status.Condition) bool {
 		return false
 	}
 	m.condition = next
-	m.series.SetCondition(next)
+	m.series.Update(func(v *status.Values) { v.Condition = next })
 	select {
 	case m.changed <- struct{}{}:
 	default: // a wake-up is already waiting

@@ -2,6 +2,8 @@ package status
 
 import (
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
@@ -14,102 +16,134 @@ const maxEventTypes = 40
 // otherEventTypes is the label of the types past the cap.
 const otherEventTypes = "other"
 
-// Series are one source's share of the [Metrics]. The fields are safe for
-// concurrent use, and the methods are not.
-type Series struct {
-	Duplicates, Requests, Failures, ControlFrames, RateLimitWait, Recoveries prometheus.Counter
-	LastContact, LastRecord                                                  prometheus.Gauge
-	PublishDuration, Delay                                                   prometheus.Observer
+// Values are the numbers behind one source's counters and gauges.
+type Values struct {
+	Duplicates, Requests, Failures, ControlFrames, Recoveries int
+	RateLimitWait                                             time.Duration
+	LastContact, LastRecord                                   time.Time
+	Condition                                                 Condition
+	// Backfill is nil for a source with no backfill, which has no such series.
+	Backfill *Progress
+	// Gaps and Rejected count records by their reason.
+	Gaps, Rejected map[string]int
 
-	metrics   *Metrics
-	source    string
-	published map[string]prometheus.Counter
+	published map[string]*int
+}
+
+// CountPublished adds n records of a type. Types past the first 40 share the label "other".
+func (v *Values) CountPublished(recordType string, n int) {
+	count := v.published[recordType]
+	if count == nil && len(v.published) >= maxEventTypes {
+		recordType = otherEventTypes
+		count = v.published[recordType]
+	}
+	if count == nil {
+		count = new(int)
+		v.published[strings.Clone(recordType)] = count // it may point into a large buffer
+	}
+	*count += n
+}
+
+// Series are one source's share of the [Metrics]. They are safe for concurrent use.
+type Series struct {
+	PublishDuration, Delay prometheus.Observer
+
+	metrics *Metrics
+	source  string
+
+	mu     sync.Mutex
+	values Values
 }
 
 // Series starts a source's series at zero, so that an alert on an increase
 // sees the first event too.
 func (m *Metrics) Series(source string) *Series {
-	for _, reason := range schema.GapReasons() {
-		m.gaps.WithLabelValues(source, string(reason))
-	}
-	for _, reason := range schema.RejectReasons() {
-		m.rejected.WithLabelValues(source, string(reason))
-	}
-	return &Series{
-		Duplicates:      m.duplicates.WithLabelValues(source),
-		Requests:        m.requests.WithLabelValues(source),
-		Failures:        m.failures.WithLabelValues(source),
-		ControlFrames:   m.control.WithLabelValues(source),
-		RateLimitWait:   m.limited.WithLabelValues(source),
-		Recoveries:      m.recoveries.WithLabelValues(source),
-		LastContact:     m.lastContact.WithLabelValues(source),
-		LastRecord:      m.lastRecord.WithLabelValues(source),
+	s := &Series{
 		PublishDuration: m.publishDuration.WithLabelValues(source),
 		Delay:           m.delay.WithLabelValues(source),
 
-		metrics:   m,
-		source:    source,
-		published: map[string]prometheus.Counter{},
+		metrics: m,
+		source:  source,
+		values:  Values{Gaps: zeroCounts(schema.GapReasons()), Rejected: zeroCounts(schema.RejectReasons()), published: map[string]*int{}},
 	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.bySource[source] = s
+	return s
 }
 
-// Delete removes the source's series. It names each one, because a search by the
-// source label would read the series of every other source too.
+func zeroCounts[Reason ~string](reasons []Reason) map[string]int {
+	counts := map[string]int{}
+	for _, reason := range reasons {
+		counts[string(reason)] = 0
+	}
+	return counts
+}
+
+// Delete removes the source's series, unless a newer source has taken its name.
 func (s *Series) Delete() {
 	m := s.metrics
-	for _, family := range m.all {
-		family.DeleteLabelValues(s.source) // no match in a family that has a second label
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.bySource[s.source] == s {
+		delete(m.bySource, s.source)
+		m.publishDuration.DeleteLabelValues(s.source)
+		m.delay.DeleteLabelValues(s.source)
 	}
-	for _, reason := range schema.GapReasons() {
-		m.gaps.DeleteLabelValues(s.source, string(reason))
-	}
-	for _, reason := range schema.RejectReasons() {
-		m.rejected.DeleteLabelValues(s.source, string(reason))
-	}
-	for recordType := range s.published {
-		m.published.DeleteLabelValues(s.source, recordType)
-	}
-	m.published.DeleteLabelValues(s.source, otherEventTypes)
 }
 
-// Published returns the counter of a record type. Types past the first 40 share
-// the label "other".
-func (s *Series) Published(recordType string) prometheus.Counter {
-	if counter, ok := s.published[recordType]; ok {
-		return counter
+// Update changes the values.
+func (s *Series) Update(change func(*Values)) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	change(&s.values)
+}
+
+// snapshot returns the source's counters and gauges.
+func (s *Series) snapshot() (metrics []prometheus.Metric) {
+	add := func(f family, value float64, labels ...string) {
+		metrics = append(metrics, prometheus.MustNewConstMetric(f.desc, f.valueType, value, append([]string{s.source}, labels...)...))
 	}
-	if len(s.published) >= maxEventTypes {
-		return s.metrics.published.WithLabelValues(s.source, otherEventTypes)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	v := &s.values
+	for recordType, n := range v.published {
+		add(published, float64(*n), recordType)
 	}
-	recordType = strings.Clone(recordType) // it may point into a large buffer
-	counter := s.metrics.published.WithLabelValues(s.source, recordType)
-	s.published[recordType] = counter
-	return counter
+	for reason, n := range v.Gaps {
+		add(gaps, float64(n), reason)
+	}
+	for reason, n := range v.Rejected {
+		add(rejected, float64(n), reason)
+	}
+	add(duplicates, float64(v.Duplicates))
+	add(requests, float64(v.Requests))
+	add(failures, float64(v.Failures))
+	add(control, float64(v.ControlFrames))
+	add(recoveries, float64(v.Recoveries))
+	add(limited, v.RateLimitWait.Seconds())
+	add(lastContact, unixSeconds(v.LastContact))
+	add(lastRecord, unixSeconds(v.LastRecord))
+	add(owner, oneIf(v.Condition.Owner))
+	add(up, oneIf(v.Condition.Phase == Running))
+	add(stopped, oneIf(v.Condition.Phase == Stopped))
+	add(held, oneIf(v.Condition.HeldBy != ""))
+	if v.Backfill != nil {
+		add(backfill, v.Backfill.Ratio())
+	}
+	return metrics
 }
 
-// CountGap counts a gap record.
-func (s *Series) CountGap(reason string) { s.metrics.gaps.WithLabelValues(s.source, reason).Inc() }
-
-// CountRejected counts a rejected record.
-func (s *Series) CountRejected(reason string) {
-	s.metrics.rejected.WithLabelValues(s.source, reason).Inc()
+func unixSeconds(t time.Time) float64 {
+	if t.IsZero() {
+		return 0
+	}
+	return float64(t.UnixNano()) / 1e9
 }
 
-// SetBackfill reports a backfill's progress. A source with no backfill has no such series.
-func (s *Series) SetBackfill(p Progress) { s.metrics.backfill.WithLabelValues(s.source).Set(p.Ratio()) }
-
-// SetCondition updates the gauges that follow from the source's condition.
-func (s *Series) SetCondition(c Condition) {
-	s.setFlag(s.metrics.owner, c.Owner)
-	s.setFlag(s.metrics.up, c.Phase == Running)
-	s.setFlag(s.metrics.stopped, c.Phase == Stopped)
-	s.setFlag(s.metrics.held, c.HeldBy != "")
-}
-
-func (s *Series) setFlag(gauge *prometheus.GaugeVec, on bool) {
-	value := 0.0
+func oneIf(on bool) float64 {
 	if on {
-		value = 1
+		return 1
 	}
-	gauge.WithLabelValues(s.source).Set(value)
+	return 0
 }
