@@ -85,6 +85,7 @@ func (set *sourceSet) apply(changes config.Changes) error {
 			set.ordered = append(set.ordered, next)
 		}
 	}
+	tuneGC(len(set.ordered))
 	return nil
 }
 
