@@ -144,3 +144,42 @@ func TestAForumThatFailsAsAWholeIsOnlyWaitedFor(t *testing.T) {
 		})
 	}
 }
+
+func TestReadingByIDAgreesWithPagesOnNotesAndUnlistedTopics(t *testing.T) {
+	t.Parallel()
+	playAll(t, sim.Options{History: 120}, Config{}, func(r *rig) {
+		r.start()
+		r.pass(time.Minute)
+		bad := r.Post()
+		r.Add(sim.Draft{State: sim.SmallAction})
+		r.SetTopic(1, sim.Unlisted)
+		r.Add(sim.Draft{Topic: 1})
+		r.Post()
+		r.pass(aSweep)
+		listed := r.above(120)
+		r.want(listed)
+		r.Spoil(bad, sim.Unrenderable)
+		r.Add(sim.Draft{Category: 1})
+		r.pass(2 * aSweep)
+		contains(r.t, r.logged(), "read by id")
+		r.Spoil(bad, sim.Sound)
+		r.pass(2 * aSweep)
+		r.want(r.above(120))
+	})
+}
+
+func TestATopicThatIsUnlistedWhileItsPageFailsIsRemoved(t *testing.T) {
+	t.Parallel()
+	play(t, sim.Options{History: 120}, Config{}, func(r *rig) {
+		r.start()
+		r.pass(time.Minute)
+		bad := r.Post()
+		unlisted := r.Add(sim.Draft{Topic: 1})
+		last := r.Post()
+		r.pass(aSweep)
+		r.Spoil(bad, sim.Unrenderable)
+		r.SetTopic(1, sim.Unlisted)
+		r.pass(2 * aSweep)
+		r.want(bad, unlisted, last, fmt.Sprint(unlisted, ":remove:1"))
+	})
+}

@@ -232,3 +232,77 @@ func TestABackdatedPostSurvivesTheLossOfHalfItsMove(t *testing.T) {
 		r.want(id, "101:remove:1", "101:restore:2")
 	})
 }
+
+func TestARefusedKeyIsLoggedOnceAndIsNoContact(t *testing.T) {
+	t.Parallel()
+	watching(t, sim.Options{SignalChanges: true}, accesses["admin key"], func(r *rig) {
+		refused := map[bool]int{} // by whether the newest page was asked for
+		r.setFront(func(w http.ResponseWriter, req *http.Request) {
+			req.Header.Set("Api-Key", "revoked")
+			if req.URL.Path == "/posts.json" {
+				r.mu.Lock()
+				refused[!req.URL.Query().Has("before")]++
+				r.mu.Unlock()
+			}
+			r.Forum.ServeHTTP(w, req)
+		})
+		r.Edit(390)
+		r.Post()
+		r.pass(5 * time.Minute)
+		r.is(status.Failing, "refuses the key")
+		if n := strings.Count(r.logged(), "source is failing"); n != 1 || refused[true] < 2 || refused[false] < 2 {
+			r.t.Fatalf("%d warnings for the refusals %v:\n%s", n, refused, r.logged())
+		}
+		if age := time.Since(r.monitor.Status().LastContact); age < 4*time.Minute {
+			r.t.Fatalf("the last contact was %v ago", age)
+		}
+		r.setFront(nil)
+		r.inStep(2*time.Minute, "the key's return")
+		r.is(status.Running, "")
+	})
+}
+
+func TestANewPostIsFoundWhenTheForumsJobAnnouncesIt(t *testing.T) {
+	t.Parallel()
+	watching(t, sim.Options{SignalChanges: true, JobDelay: time.Minute}, Config{}, func(r *rig) {
+		id := r.Add(sim.Draft{Topic: 6})
+		r.pass(59 * time.Second)
+		if r.stream.Len() != 400 {
+			r.t.Fatalf("the job was not delayed")
+		}
+		r.within(2*time.Second, fmt.Sprint(id, ":create"))
+	})
+}
+
+func TestAnEditThatBumpsItsTopicHidesNoRestrictedPost(t *testing.T) {
+	t.Parallel()
+	watching(t, sim.Options{ReadOnly: true, EditsBump: true}, accesses["admin key"], func(r *rig) {
+		last := r.Add(sim.Draft{Category: 1})
+		r.prompt(last)
+		r.pass(2 * time.Second)
+		r.SetCategory(sim.Category{ID: 3, Restricted: true})
+		secret := r.Add(sim.Draft{Category: 3})
+		r.Edit(last)
+		r.within(time.Second, fmt.Sprint(last, ":edit:1"))
+		r.pass(time.Minute)
+		if slices.Contains(r.ids(), fmt.Sprint(secret, ":create")) {
+			r.t.Fatalf("the restricted post was published")
+		}
+	})
+}
+
+func TestAHeldPostWhoseCategoryIsDeletedEndsTheFailure(t *testing.T) {
+	t.Parallel()
+	watching(t, sim.Options{}, accesses["admin key"], func(r *rig) {
+		r.Inject(sim.CategoriesDown, sim.Always)
+		id := r.Add(sim.Draft{Category: 20})
+		r.pass(5 * time.Second)
+		r.is(status.Failing, "held back")
+		r.Move(id, 1)
+		r.DeleteCategory(20)
+		r.Inject(sim.CategoriesDown, 0)
+		r.within(10*time.Minute, fmt.Sprint(id, ":create"))
+		r.pass(10 * time.Minute)
+		r.is(status.Running, "")
+	})
+}

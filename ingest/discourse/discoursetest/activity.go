@@ -81,6 +81,9 @@ func (f *Forum) Edit(id int64) {
 	f.change(id, "edit", func(r *row) {
 		r.version++
 		f.rewrite(r)
+		if f.opts.EditsBump && r.state == Normal && f.isLastInTopic(r) {
+			f.announceLatest(r)
+		}
 	})
 }
 
@@ -130,6 +133,15 @@ func (f *Forum) Set(id int64, s State) {
 	})
 }
 
+// Flag hides a post as users' flags do. The bus tells of the flag, which it does
+// not if [Forum.Set] hides the post.
+func (f *Forum) Flag(id int64) {
+	f.change(id, "state", func(r *row) {
+		r.state = Hidden
+		f.announce(r, "acted")
+	})
+}
+
 // signalsOf returns the type of bus message and the webhook event for a change
 // of state. Either is empty if Discourse sends none.
 func signalsOf(old, s State) (message, event string) {
@@ -144,7 +156,7 @@ func signalsOf(old, s State) (message, event string) {
 		return "revised", "post_recovered"
 	case s == Whisper, old == Whisper:
 		return "revised", "post_edited"
-	case s == Hidden, old == Hidden:
+	case old == Hidden: // hiding itself sends nothing
 		return "acted", ""
 	}
 	return "", ""

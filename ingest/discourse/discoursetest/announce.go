@@ -57,9 +57,23 @@ func (f *Forum) announceLike(r *row) {
 
 func (f *Forum) announceNew(r *row) {
 	f.announce(r, "created")
+	f.announceLatest(r)
+}
+
+// announceLatest says that a post has bumped its topic. A background job sends that.
+func (f *Forum) announceLatest(r *row) {
 	data := fmt.Sprintf(`{"topic_id":%d,"message_type":"latest","payload":{"bumped_at":"%s","category_id":%d,"archetype":"regular"}}`,
 		r.topicID, stamp(r.created), r.topic.category)
-	f.publish("/latest", data, f.audienceOf(r))
+	to := f.audienceOf(r)
+	if f.opts.JobDelay == 0 {
+		f.publish("/latest", data, to)
+		return
+	}
+	time.AfterFunc(f.opts.JobDelay, func() {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.publish("/latest", data, to)
+	})
 }
 
 // announceTopic sends a site-wide message, such as "delete", about a whole topic.

@@ -51,6 +51,18 @@ func (f *Forum) SetCategory(c Category) {
 	f.queueWebhook(event, string(marshal(c)))
 }
 
+// DeleteCategory deletes a category, which Discourse allows only once it has no topics.
+func (f *Forum) DeleteCategory(id int) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if slices.ContainsFunc(f.rows, func(r row) bool { return int(r.topic.category) == id && !r.is(Deleted) }) {
+		panic(fmt.Sprintf("discoursetest: category %d still has topics", id))
+	}
+	f.queueWebhook("category_destroyed", string(marshal(f.categories[id])))
+	delete(f.categories, id)
+	f.publish("/categories", fmt.Sprintf(`{"deleted_categories":[%d]}`, id), everyone)
+}
+
 // ensureCategory makes a public category for an id that a test uses without creating it.
 func (f *Forum) ensureCategory(id int) {
 	if _, ok := f.categories[id]; !ok {

@@ -39,6 +39,8 @@ func TestWhatEachChangeShows(t *testing.T) {
 		"deletion":       {func(f *Forum) { f.Set(5, Deleted) }, false, 404, `"deleted_by"`, `"type":"deleted"`},
 		"by the author":  {func(f *Forum) { f.Set(5, DeletedByAuthor) }, true, 200, Placeholder, `"type":"revised"`},
 		"whisper":        {func(f *Forum) { f.Set(5, Whisper) }, false, 403, `"post_type":4`, `"data":{"/topic/1":1}`},
+		"hidden":         {func(f *Forum) { f.Set(5, Hidden) }, false, 403, `"hidden":true`, "[]\r\n|\r\n[]"},
+		"flagged":        {func(f *Forum) { f.Flag(5) }, false, 403, `"hidden":true`, `"type":"acted"`},
 		"deleted topic":  {func(f *Forum) { f.SetTopic(1, Deleted) }, false, 404, `"deleted_at":null`, `"channel":"/delete"`},
 		"private topic":  {func(f *Forum) { f.SetTopic(1, Private) }, false, 403, `"post_type":1`, "[]\r\n|\r\n[]"},
 		"unlisted topic": {func(f *Forum) { f.SetTopic(1, Unlisted) }, false, 200, `"hidden":false`, "[]\r\n|\r\n[]"},

@@ -64,6 +64,12 @@ type Options struct {
 	// SignalChanges turns on the bus's /topic/ID, /delete and /recover. Without it
 	// only new posts and categories are signalled, so a test can hide a change.
 	SignalChanges bool
+	// JobDelay is how far the forum's job queue is behind. It delays /latest, but
+	// not a topic's own channel.
+	JobDelay time.Duration
+	// EditsBump makes [Forum.Edit] of a topic's last post send /latest, as Discourse
+	// did until autumn 2025.
+	EditsBump bool
 	// WebhookSecret makes the forum queue signed calls for [Forum.Webhooks].
 	WebhookSecret string
 	// RateLimits enforces Discourse's default limits.

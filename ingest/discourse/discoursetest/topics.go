@@ -71,6 +71,15 @@ func (f *Forum) postsOf(topicID int64) iter.Seq[*row] {
 	}
 }
 
+func (f *Forum) isLastInTopic(r *row) bool {
+	for other := range f.postsOf(r.topicID) {
+		if other.number > r.number && other.state == Normal {
+			return false
+		}
+	}
+	return true
+}
+
 // Move splits a post off into a new topic in a category. Nothing is signalled.
 func (f *Forum) Move(id int64, category int) {
 	f.change(id, "move", func(r *row) { f.place(r, f.openTopic(category)) })

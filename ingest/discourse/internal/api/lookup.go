@@ -37,7 +37,7 @@ func (c *Client) LookUp(ctx context.Context, id int64, policy Policy) (post Post
 			}
 			post = ParsePost(body)
 			post.Fetch = fetch
-			post.Withdrawn = post.Withdrawn || post.action // current releases list no such note
+			post.ListedByOldReleases = post.action
 			post.Omitted, _ = io.Copy(io.Discard, resp.Body)
 			switch {
 			case post.ID != id:
@@ -66,9 +66,10 @@ func (c *Client) LookUp(ctx context.Context, id int64, policy Policy) (post Post
 type Topic struct {
 	Title    string
 	Category int64
-	// Withdrawn marks a topic that is deleted, unlisted or a private message. Its
+	// Withdrawn marks a topic that is deleted or a private message. Its
 	// posts are on no page, but may still be served by id.
 	Withdrawn bool
+	Unlisted  bool
 }
 
 // Topic asks for one topic.
@@ -90,7 +91,8 @@ func (c *Client) Topic(ctx context.Context, id int64, policy Policy) (Topic, err
 	}
 	return Topic{
 		Title: fields.Title.text(), Category: fields.CategoryID.id(),
-		Withdrawn: fields.Archetype.text() == "private_message" || fields.Visible.isFalse() || fields.DeletedAt.text() != "",
+		Withdrawn: fields.Archetype.text() == "private_message" || fields.DeletedAt.text() != "",
+		Unlisted:  fields.Visible.isFalse(),
 	}, nil
 }
 
@@ -99,6 +101,7 @@ func (p *Post) SetTopic(t Topic) {
 	p.Topic.Title = t.Title
 	p.Category = t.Category
 	p.Withdrawn = p.Withdrawn || t.Withdrawn
+	p.ListedByOldReleases = p.ListedByOldReleases || t.Unlisted
 }
 
 // IsRenderFailure reports whether err is how a forum fails when it cannot turn

@@ -56,6 +56,11 @@ type Post struct {
 	// Withdrawn marks a post that is served although subscribers must not hold it:
 	// one that is hidden, deleted, a whisper, or the placeholder of an author's deletion.
 	Withdrawn bool
+	// ListedByOldReleases marks a post, read by id, that pages list only up to release
+	// 3.3: a moderator's note, or a post in an unlisted topic.
+	ListedByOldReleases bool
+	// ContentDropped is set by [Post.DropContent].
+	ContentDropped bool
 	// action marks a moderator's note, such as "closed".
 	action bool
 
@@ -68,6 +73,14 @@ func (p *Post) Place() int64 { return cmp.Or(p.ID, p.NextID) }
 
 // IsSound reports whether the post was read, and can become a record.
 func (p *Post) IsSound() bool { return p.Flaw == "" && !p.Unreadable }
+
+// DropContent frees what only a record needs. The rest still shows whether the post has changed.
+func (p *Post) DropContent() {
+	p.Original = nil
+	p.Text = ""
+	p.TopicSlug = ""
+	p.ContentDropped = true
+}
 
 // ContainsPost reports whether sorted posts have one with this id.
 func ContainsPost(posts []Post, id int64) bool {

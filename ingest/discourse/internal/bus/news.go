@@ -12,6 +12,8 @@ type News struct {
 	// Scan is set if there may be new posts, and NewPosts counts those that were announced.
 	Scan     bool
 	NewPosts int
+	// NewPostsIn are the categories that those announcements name.
+	NewPostsIn []int64
 	// Categories is set if a category may have changed.
 	Categories bool
 	// Posts changed, and so did something that all the posts of Topics share.
@@ -31,6 +33,9 @@ type messageData struct {
 	ID          int64 `json:"id"`
 	TopicID     int64 `json:"topic_id"`
 	ReloadTopic bool  `json:"reload_topic"`
+	Payload     struct {
+		CategoryID int64 `json:"category_id"`
+	} `json:"payload"`
 }
 
 func parseData(m message) (data messageData) {

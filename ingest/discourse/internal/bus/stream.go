@@ -29,7 +29,11 @@ func readChunks(reply io.Reader, each func([]message)) error {
 	dec := jsontext.NewDecoder(source, rawjson.Lenient)
 	for chunks := 0; ; chunks++ {
 		var messages []message
-		err := json.UnmarshalDecode(dec, &messages)
+		array, err := dec.ReadValue()
+		if err == nil {
+			// Not from dec, which would then keep a 4 kB cache of strings for as long as the poll is held.
+			err = json.Unmarshal(array, &messages, rawjson.Lenient)
+		}
 		switch {
 		case err == nil:
 			each(messages)

@@ -113,6 +113,7 @@ func (s *subscription) applyMessage(m message, news *News) {
 	case m.Channel == latestChannel:
 		news.Scan = true
 		news.NewPosts++
+		news.NewPostsIn = append(news.NewPostsIn, data.Payload.CategoryID)
 	case m.Channel == categoriesChannel:
 		news.Categories = true
 	case slices.Contains(removalChannels, m.Channel) && data.TopicID > 0:

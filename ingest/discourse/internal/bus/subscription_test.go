@@ -21,7 +21,7 @@ func TestWhatMessagesMean(t *testing.T) {
 		chunk string
 		want  News
 	}{
-		"a new post":           {on("/latest", 11, `{"topic_id":7}`), News{Scan: true, NewPosts: 1}},
+		"a new post":           {on("/latest", 11, `{"topic_id":7,"payload":{"category_id":3}}`), News{Scan: true, NewPosts: 1, NewPostsIn: []int64{3}}},
 		"a withheld post":      {status(`{"/latest":11}`), News{Scan: true}},
 		"an edit":              {on("/topic/7", 11, `{"id":70,"type":"revised"}`), News{Posts: []int64{70}}},
 		"a deletion":           {on("/topic/7", 11, `{"id":70,"type":"deleted"}`), News{Posts: []int64{70}}},

@@ -115,14 +115,14 @@ func (f Flags) Denied() []int64 {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.known)), func(id int64) bool { return f.Verdict(id) != Denied })
 }
 
-// Allowed returns the known categories that are allowed, ascending. It is not
-// ok until the forum has listed any. A forum that loads its categories lazily
-// lists only those that were asked for.
-func (f Flags) Allowed() (ids []int64, ok bool) {
-	ids = slices.Sorted(maps.Keys(f.known))
-	ids = slices.DeleteFunc(ids, func(id int64) bool { return f.Verdict(id) != Allowed })
-	return ids, len(f.known) > 0
+// Allowed returns the known categories that are allowed, ascending. A forum that
+// loads its categories lazily lists only those that were asked for.
+func (f Flags) Allowed() []int64 {
+	return slices.DeleteFunc(slices.Sorted(maps.Keys(f.known)), func(id int64) bool { return f.Verdict(id) != Allowed })
 }
+
+// Empty reports whether the forum has listed no category yet.
+func (f Flags) Empty() bool { return len(f.known) == 0 }
 
 // lineage returns id and its ancestors, and whether it reaches a top category.
 // If it does not, its last id is the one that is unknown.

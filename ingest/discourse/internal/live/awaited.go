@@ -1,6 +1,7 @@
 package live
 
 import (
+	"slices"
 	"time"
 )
 
@@ -8,18 +9,33 @@ import (
 // show for it. Discourse may send the message before the post is committed.
 var recheckWaits = [...]time.Duration{300 * time.Millisecond, 500 * time.Millisecond, 3 * time.Second, 20 * time.Second}
 
+// announcements sum up some of the bus's messages about new posts.
+type announcements struct {
+	count      int
+	categories []int64
+}
+
+// plus changes neither a nor more.
+func (a announcements) plus(more announcements) announcements {
+	const maxCategories = 100 // a post in any other counts as unannounced
+	categories := slices.Concat(a.categories, more.categories)
+	slices.Sort(categories)
+	categories = slices.Compact(categories)
+	return announcements{count: a.count + more.count, categories: categories[:min(len(categories), maxCategories)]}
+}
+
 // awaitedPosts counts the bus messages for which no post has been found yet.
 type awaitedPosts struct {
-	count int
+	announcements
 	// rechecks counts the scans that were made for them alone.
 	rechecks int
 }
 
 func (a *awaitedPosts) any() bool { return a.count > 0 }
 
-func (a *awaitedPosts) announce(messages int) {
-	if messages > 0 {
-		*a = awaitedPosts{count: a.count + messages}
+func (a *awaitedPosts) announce(messages announcements) {
+	if messages.count > 0 {
+		*a = awaitedPosts{announcements: a.plus(messages)}
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/bus"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/task"
+	"github.com/feedgate/feedgate/ingest/status"
 )
 
 // BusDownInterval is the longest time between two scans while the bus is down.
@@ -40,8 +41,8 @@ type Bus struct {
 	onChange func(bus.News)
 
 	mu sync.Mutex
-	// announced counts the new posts that the scan has not been told of yet.
-	announced int
+	// announced are the new posts that the scan has not been told of yet.
+	announced announcements
 	condition busCondition
 }
 
@@ -83,13 +84,14 @@ func (b *Bus) onNews(news bus.News) {
 	}
 	b.update(nil, func(c *busCondition) {
 		c.signalled()
-		b.announced += news.NewPosts
+		b.announced = b.announced.plus(announcements{count: news.NewPosts, categories: news.NewPostsIn})
 	})
 	task.Offer(b.wake, struct{}{})
 }
 
 func (b *Bus) onResult(err error) {
-	if err == nil {
+	// The bus answers a refused key too, which must not make a failing forum look alive.
+	if err == nil && b.monitor.Status().State != status.Failing {
 		b.monitor.Contact()
 	}
 	if changed := b.update(err, func(c *busCondition) { c.polled(err) }); changed {
@@ -121,18 +123,18 @@ func (b *Bus) update(cause error, change func(*busCondition)) (changed bool) {
 	return true
 }
 
-func (b *Bus) peekAnnounced() int {
+func (b *Bus) peekAnnounced() announcements {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.announced
 }
 
-func (b *Bus) takeAnnounced() int {
+func (b *Bus) takeAnnounced() announcements {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	n := b.announced
-	b.announced = 0
-	return n
+	taken := b.announced
+	b.announced = announcements{}
+	return taken
 }
 
 // down reports whether the live scan must go by its timer.

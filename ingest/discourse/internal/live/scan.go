@@ -4,6 +4,7 @@ package live
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -82,7 +83,7 @@ func (s *Scan) Run(ctx context.Context) error {
 
 		began := time.Now()
 		s.reader.ExpectPost(awaited.any())
-		newest, news, err := s.scan(ctx, signalled, awaited.count)
+		newest, news, err := s.scan(ctx, signalled, awaited.announcements)
 		if err != nil {
 			return err
 		}
@@ -107,7 +108,7 @@ func (s *Scan) Run(ctx context.Context) error {
 }
 
 // scan publishes what is above the position, and any change on the newest page.
-func (s *Scan) scan(ctx context.Context, signalled bool, announced int) (newest api.Page, news int, err error) {
+func (s *Scan) scan(ctx context.Context, signalled bool, announced announcements) (newest api.Page, news int, err error) {
 	newest, err = s.reader.Pager.Page(ctx, 0)
 	if err != nil {
 		return newest, 0, err
@@ -129,7 +130,7 @@ func (s *Scan) scan(ctx context.Context, signalled bool, announced int) (newest 
 				"if that is a mistake, move it with `feedgate cursor set`", "position", cursors.Floor, "newest", newest.Highest)
 		})
 	}
-	if s.hasUnannounced(newest, cursors.Position, announced) {
+	if hasUnannounced(newest, cursors.Position, announced.plus(s.bus.peekAnnounced())) {
 		s.reader.DistrustFlags()
 	}
 	s.settled.follow(cursors.Position, time.Now())
@@ -140,15 +141,21 @@ func (s *Scan) scan(ctx context.Context, signalled bool, announced int) (newest 
 	return newest, news, err
 }
 
-// hasUnannounced reports whether the page has more new posts than the bus announced.
-func (s *Scan) hasUnannounced(newest api.Page, position int64, announced int) bool {
-	unannounced := -announced - s.bus.peekAnnounced()
-	for _, id := range newest.IDs {
-		if id > position {
-			unannounced++
+// hasUnannounced reports whether the page has a new post that the bus did not announce.
+// A count alone cannot tell, as older releases announce some edits in the same way.
+func hasUnannounced(newest api.Page, position int64, announced announcements) bool {
+	newPosts := 0
+	for i := range newest.Posts {
+		post := &newest.Posts[i]
+		if post.ID <= position {
+			continue
+		}
+		newPosts++
+		if !slices.Contains(announced.categories, post.Category) {
+			return true
 		}
 	}
-	return unannounced > 0
+	return newPosts > announced.count
 }
 
 // findHistoryEnd decides where history ends: at the first start, and again when

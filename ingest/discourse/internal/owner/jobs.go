@@ -98,10 +98,12 @@ func (o *Owner) ExtendHistory(ctx context.Context, id int64) error {
 	})
 }
 
-// CheckNewest stops the source if the newest page is another forum's.
+// CheckNewest stops the source if the newest page is another forum's. It also
+// trims the page's posts, as in [tracker.Tracker.Trim].
 func (o *Owner) CheckNewest(ctx context.Context, newest api.Page) (tracker.Mismatch, error) {
 	return call(ctx, o, func(t *tracker.Tracker) (tracker.Mismatch, error) {
 		mismatch, err := t.CheckNewest(newest)
+		t.Trim(newest)
 		return mismatch, o.stopIfReplaced(err)
 	})
 }

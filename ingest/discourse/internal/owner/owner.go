@@ -92,8 +92,8 @@ func (o *Owner) Run(ctx context.Context, hooks Hooks) error {
 			return err
 		}
 	}
-	rest := ingest.SaveInterval / 16
-	rested := time.After(rest) // nil once the rest is over
+	saveGap := ingest.SaveInterval / 16
+	gapEnds := time.After(saveGap) // nil once a save is allowed
 	for {
 		select {
 		case <-ctx.Done():
@@ -102,22 +102,23 @@ func (o *Owner) Run(ctx context.Context, hooks Hooks) error {
 			if err := job(); err != nil {
 				return err
 			}
-		case <-rested:
-			rested = nil
+		case <-gapEnds:
+			gapEnds = nil
 		}
-		due := rest < ingest.SaveInterval || o.spendingUnsaved || o.tracker.Unsaved()
-		if rested != nil {
+		if gapEnds != nil {
 			continue
 		}
-		if !due || !o.tracker.Started() {
+		justStarted := saveGap < ingest.SaveInterval
+		needsSave := justStarted || o.spendingUnsaved || o.tracker.Unsaved()
+		if !needsSave || !o.tracker.Started() {
 			o.tracker.Compact()
 			continue
 		}
 		if err := o.Save(); err != nil {
 			return err
 		}
-		rest = min(2*rest, ingest.SaveInterval)
-		rested = time.After(rest)
+		saveGap = min(2*saveGap, ingest.SaveInterval)
+		gapEnds = time.After(saveGap)
 	}
 }
 

@@ -6,14 +6,16 @@ import (
 	"net/http"
 
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
+	"github.com/feedgate/feedgate/ingest/discourse/internal/paging"
 )
 
 // A Lookup reads posts one by one, where no page shows them. It remembers
 // their topics, so it is for one short job.
 type Lookup struct {
-	client *api.Client
-	policy func() api.Policy
-	topics map[int64]topicReply
+	client   *api.Client
+	detector *paging.Detector
+	policy   func() api.Policy
+	topics   map[int64]topicReply
 }
 
 type topicReply struct {
@@ -21,8 +23,8 @@ type topicReply struct {
 	err   error
 }
 
-func newLookup(client *api.Client, policy func() api.Policy) Lookup {
-	return Lookup{client: client, policy: policy, topics: map[int64]topicReply{}}
+func newLookup(client *api.Client, detector *paging.Detector, policy func() api.Policy) Lookup {
+	return Lookup{client: client, detector: detector, policy: policy, topics: map[int64]topicReply{}}
 }
 
 // Read returns a post as a page would show it, or found false if the forum
@@ -37,12 +39,15 @@ func (l Lookup) Read(ctx context.Context, id int64) (post api.Post, found bool, 
 		return api.Post{}, false, nil
 	}
 	var failingTopic int64
-	if err == nil && !post.Withdrawn && post.TopicID != 0 {
+	if err == nil && !post.Withdrawn && !post.ListedByOldReleases && post.TopicID != 0 {
 		failingTopic = post.TopicID
 		err = l.addTopic(ctx, &post)
 	}
 	if api.IsRenderFailure(err) || isRefusal(err) {
 		return api.Post{ID: id, Unreadable: true, TopicID: failingTopic, Fetch: l.client.NextFetch()}, true, nil
+	}
+	if post.ListedByOldReleases && l.detector.Mode() == paging.ByID {
+		post.Withdrawn = true
 	}
 	return post, err == nil, err
 }

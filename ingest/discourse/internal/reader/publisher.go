@@ -75,7 +75,7 @@ func (p *publisher) publish(ctx context.Context, b owner.Batch) (tracker.Outcome
 // CategoriesOf returns the categories whose flags decide whether posts are published.
 func CategoriesOf(posts []api.Post) (ids []int64) {
 	for i := range posts {
-		if post := &posts[i]; !post.Withdrawn && (post.Category != 0 || post.IsSound()) && !slices.Contains(ids, post.Category) {
+		if post := &posts[i]; !post.Withdrawn && !post.ListedByOldReleases && (post.Category != 0 || post.IsSound()) && !slices.Contains(ids, post.Category) {
 			ids = append(ids, post.Category)
 		}
 	}
@@ -156,7 +156,7 @@ func (p *publisher) hiddenCategories(ctx context.Context, ids []int64) []int64 {
 	p.directory.Expire()
 	_, _ = p.directory.Flags(ctx, ids) // if this fails, the flags from before answer
 	flags := p.directory.Cached()
-	if _, listed := flags.Allowed(); !listed {
+	if flags.Empty() {
 		return nil
 	}
 	return slices.DeleteFunc(ids, flags.Lists)

@@ -87,7 +87,7 @@ func (f Factory) New(name string, priority Priority) *Reader {
 	r := &Reader{
 		Owner: opts.Owner, Log: opts.Monitor.Log, Priority: priority,
 		name: name, client: opts.Client, budget: opts.Budget, publisher: f.publisher, health: f.health,
-		salvager:      salvager{client: opts.Client, budget: opts.Budget, owner: opts.Owner},
+		salvager:      salvager{client: opts.Client, detector: f.detector, budget: opts.Budget, owner: opts.Owner},
 		warnOfSalvage: rate.Sometimes{Interval: time.Hour},
 	}
 	r.Pager = paging.Pager{Fetch: r.fetchPage, Detector: f.detector}
@@ -134,7 +134,7 @@ func (r *Reader) AwaitFlags(ctx context.Context, posts []api.Post) (waited bool,
 }
 
 // NewLookup returns a way to read posts by id, at this reader's priority.
-func (r *Reader) NewLookup() Lookup { return newLookup(r.client, r.policy) }
+func (r *Reader) NewLookup() Lookup { return newLookup(r.client, r.Pager.Detector, r.policy) }
 
 // NextFetch returns an [api.Post.Fetch] above that of every request sent so far.
 func (r *Reader) NextFetch() uint64 { return r.client.NextFetch() }
@@ -196,7 +196,8 @@ func (r *Reader) NewestPage(ctx context.Context) (api.Page, error) {
 	return newest, err
 }
 
-// CheckNewest makes sure that the newest page is the same forum's as before.
+// CheckNewest makes sure that the newest page is the same forum's as before. It
+// drops the content of the posts that need no record.
 func (r *Reader) CheckNewest(ctx context.Context, newest api.Page) (tracker.Mismatch, error) {
 	mismatch, err := r.Owner.CheckNewest(ctx, newest)
 	switch {

@@ -31,9 +31,10 @@ var errCannotSalvage = errors.New("the forum does not serve the page's posts by 
 // Discourse cannot render spoils every page that holds it, so the salvager reads
 // the posts by id. It fails if the forum is down as a whole.
 type salvager struct {
-	client *api.Client
-	budget *api.Budget
-	owner  *owner.Owner
+	client   *api.Client
+	budget   *api.Budget
+	owner    *owner.Owner
+	detector *paging.Detector
 
 	postExpected  bool
 	lastLongProbe time.Time
@@ -49,7 +50,7 @@ func (s *salvager) policy(urgent bool) func() api.Policy {
 // page returns the ids in (after, before), or as many from the top as it takes
 // to get past the post that fails. With a zero before it returns the new posts.
 func (s *salvager) page(ctx context.Context, after, before int64, urgent bool) (api.Page, error) {
-	lookup := newLookup(s.client, s.policy(urgent))
+	lookup := newLookup(s.client, s.detector, s.policy(urgent))
 	known, err := owner.Ask(ctx, s.owner, (*tracker.Tracker).SampleIDs)
 	if err != nil {
 		return api.Page{}, err

@@ -161,7 +161,7 @@ func (f Refresh) ByID(ctx context.Context, ids, visibleIDs []int64) (absent []in
 			r.Log.Warn("cannot tell whether a post is there; the next sweep asks again", "error", err)
 		case !found:
 			refused = append(refused, id)
-		case post.Withdrawn:
+		case post.Withdrawn, post.ListedByOldReleases:
 			absent = append(absent, id)
 		default:
 			if err := f.publish(ctx, []api.Post{post}); err != nil {

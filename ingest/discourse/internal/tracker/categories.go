@@ -22,7 +22,7 @@ func (c *publishedCategories) update(flags category.Flags, posts []api.Post, pos
 			c.drop(id)
 		}
 	}
-	allowed, _ := flags.Allowed()
+	allowed := flags.Allowed()
 	for _, id := range allowed {
 		c.add(id, position)
 	}

@@ -32,6 +32,8 @@ const (
 	unchanged Kind = ""
 	// held is a post that may need a record, once its category's flags are known.
 	held Kind = "held"
+	// undecided is a post of which this reply can make no record. A later one may.
+	undecided Kind = "undecided"
 )
 
 // A Change is one thing to tell subscribers.
@@ -61,6 +63,8 @@ func compare(entry ledger.Entry, p *api.Post, verdict category.Verdict) Kind {
 		return Unreadable
 	case p.Unreadable:
 		return unchanged
+	case p.ListedByOldReleases && !p.Withdrawn:
+		return undecided // the pages decide whether subscribers get it
 	case unwanted && entry.Status == ledger.Published:
 		return Removed
 	case unwanted:

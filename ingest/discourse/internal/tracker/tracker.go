@@ -131,7 +131,7 @@ func (t *Tracker) Observe(s Sighting) (Outcome, error) {
 			continue
 		}
 		kind := t.judge(p, s)
-		if kind != unchanged || p.ID > t.cursors.Position {
+		if kind != unchanged && kind != undecided || p.ID > t.cursors.Position {
 			out.News++
 		}
 		switch kind {
@@ -139,6 +139,7 @@ func (t *Tracker) Observe(s Sighting) (Outcome, error) {
 			if t.confirm(p) {
 				confirmed = append(confirmed, p.ID)
 			}
+		case undecided:
 		case held:
 			out.Held = append(out.Held, p)
 		default:
@@ -167,7 +168,11 @@ func (t *Tracker) judge(p *api.Post, s Sighting) Kind {
 	case entry.Status == ledger.Unpublished && !t.cursors.mayCreate(p.Place(), s.isBackfill()):
 		return unchanged
 	}
-	return compare(entry, p, s.Flags.Verdict(p.Category))
+	kind := compare(entry, p, s.Flags.Verdict(p.Category))
+	if p.ContentDropped && !slices.Contains([]Kind{unchanged, held, Removed}, kind) {
+		return undecided // the ledger has changed since Trim
+	}
+	return kind
 }
 
 // confirm takes in a post that needs no record, and reports whether it bears out a

@@ -212,3 +212,29 @@ func TestUnreadableIDsMakeOneGap(t *testing.T) {
 		}
 	}
 }
+
+func TestATrimmedPageKeepsOnlyWhatMayNeedARecord(t *testing.T) {
+	tracker := started()
+	if _, err := observe(tracker, post(11, ``), post(12, ``), post(13, `"category_id":2`)); err != nil {
+		t.Fatal(err)
+	}
+	page := api.Page{Posts: []api.Post{post(10, ``), post(11, ``), post(12, `"raw":"new"`), post(13, `"category_id":2`), post(14, ``)}}
+	for i := range page.Posts {
+		page.Posts[i].Fetch = 5
+	}
+	tracker.Trim(page)
+	for _, p := range page.Posts {
+		if kept := p.Original != nil; kept != (p.ID >= 12) {
+			t.Errorf("post %d kept its content: %t", p.ID, kept)
+		}
+	}
+	older := post(11, `"raw":"undone since"`)
+	older.Fetch = 4
+	if changes, _ := observe(tracker, older); len(changes) > 0 {
+		t.Errorf("an older reply made %s", describe(changes))
+	}
+	tracker.MoveTo(9) // post 10 is now wanted, but has no content
+	if changes, _ := observe(tracker, page.Posts...); describe(changes) != "edit:1 create:0" {
+		t.Errorf("got %s", describe(changes))
+	}
+}
