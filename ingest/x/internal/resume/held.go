@@ -45,16 +45,19 @@ func (h *heldItems) take() []arrival {
 
 // lieAfterOverlap reports whether the held items lie after the overlap frame in the
 // log, although they arrived first. A provider may repeat a frame at any time.
-func (h *heldItems) lieAfterOverlap(overlapTime time.Time, previousSID string) bool {
+func (h *heldItems) lieAfterOverlap(overlapTime time.Time, memory *Memory) bool {
 	if h.firstNew == nil {
 		return false
 	}
 	// A run of frames from before the overlap frame must include the one just before it.
+	previousSID := memory.Previous.SID
 	isPrevious := func(a arrival) bool { return a.item.SID() == previousSID }
 	if previousSID != "" && !slices.ContainsFunc(h.arrivals, isPrevious) {
 		return true
 	}
-	return !overlapTime.IsZero() && h.firstNew.item.Event.Time.After(overlapTime)
+	// The overlap frame may be about an old post, so its own time is not enough.
+	happened := h.firstNew.item.Event.Time
+	return !overlapTime.IsZero() && happened.After(overlapTime) && happened.After(memory.NewestEvent)
 }
 
 // mayPrecede reports whether the held items could be the start of a long run of

@@ -166,6 +166,18 @@ var transitions = map[string][]step{
 		{"old 3", "timer", AwaitingOverlap},
 		{"timeout", "store 3", Replaying},
 	},
+	"frames from before an old post at the position are dropped": {
+		{"dial", "1", Disconnected},
+		{"open", "", AwaitingOverlap},
+		{"old 2", "drop 2", Replaying},
+		{"old -9", "store -9", Replaying}, // it happened before all the others
+		{"close", "", Disconnected},
+		{"dial", "2", Disconnected},
+		{"open", "", AwaitingOverlap},
+		{"old 0", "timer", AwaitingOverlap},
+		{"old 2", "", AwaitingOverlap},
+		{"old -9", "drop 0, drop 2, drop -9, redial", Replaying},
+	},
 	"an overlap frame that comes late hides no gap": {
 		{"dial", "1", Disconnected},
 		{"open", "", AwaitingOverlap},

@@ -24,11 +24,10 @@ func (h searchHistory) worthAnother() bool {
 
 // awaitOverlap sorts an item that arrives before the overlap frame.
 func (c *connection) awaitOverlap(a arrival) {
-	event := &a.item.Event
 	sid := a.item.SID()
 	nothingHeld := c.held.empty()
 	switch {
-	case sid == c.overlapSID && c.held.lieAfterOverlap(event.Time, c.memory.Previous.SID):
+	case sid == c.overlapSID && c.held.lieAfterOverlap(a.item.Event.Time, c.memory):
 		// This is a late repeat of the overlap frame, so it does not verify the replay's start.
 		c.giveUpOverlap()
 		c.dropRepeat(a)
