@@ -23,7 +23,7 @@ type large struct {
 
 func (c *large) Run(ctx context.Context, b *bench) error {
 	return b.withRig(ctx, c.Setup, func(r *rig) error {
-		s := &largeStream{rig: r, feeds: []feed{r.newFeed("main", xtest.Options{FrameSize: 1000})}}
+		s := &largeStream{rig: r, feeds: []feed{r.newFeed("main", xtest.Options{FrameSize: 1000, Accounts: 500})}}
 		if err := s.start(ctx); err != nil {
 			return err
 		}

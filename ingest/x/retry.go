@@ -80,6 +80,9 @@ func (t *retrier) run(ctx context.Context) (err error) {
 	if err := t.read(ctx, t.plan.FirstPass, t.want); err != nil {
 		return err
 	}
+	if t.plan.Empty() {
+		return nil
+	}
 	if err := t.read(ctx, t.plan.SecondPass, t.decide); err != nil {
 		return err
 	}
@@ -110,7 +113,10 @@ func (t *retrier) read(ctx context.Context, event func(retryplan.Record), reject
 }
 
 func (t *retrier) want(_ context.Context, record *schema.Rejected) error {
-	events, _ := t.convert(record)
+	events, stillRejected := t.convert(record)
+	if stillRejected && !record.Time.Before(t.since) {
+		t.result.Rejected++
+	}
 	for _, item := range events {
 		t.plan.Want(planRecord(&item.Event))
 	}
@@ -121,10 +127,7 @@ func (t *retrier) decide(ctx context.Context, record *schema.Rejected) error {
 	if record.Time.Before(t.since) {
 		return nil
 	}
-	events, stillRejected := t.convert(record)
-	if stillRejected {
-		t.result.Rejected++
-	}
+	events, _ := t.convert(record)
 	for _, item := range events {
 		store, first := t.plan.Decide(planRecord(&item.Event))
 		if !store {

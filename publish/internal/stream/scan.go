@@ -29,6 +29,10 @@ const maxSingleReads = 32
 // maxPull is the number of messages that a consumer is asked for at once.
 const maxPull = 4096
 
+// minPullBytes keeps the broker sending while the reader works. Eight readers at once
+// still stay well below the 64 MiB at which the server cuts a connection off.
+const minPullBytes = 4 << 20
+
 var (
 	errEndOfRange      = errors.New("reached the end of the range")
 	errStalled         = errors.New("the broker has messages for the consumer, and delivers none")
@@ -145,7 +149,7 @@ func (s *Stream) consumeOnce(ctx context.Context, config jetstream.OrderedConsum
 
 	// A server refuses a pull beyond its max_request_batch, and nats.go would wait for ever.
 	pull := min(maxPull, cmp.Or(consumer.CachedInfo().Config.MaxRequestBatch, maxPull))
-	pullBytes := 2 * int(max(s.conn.NATS.MaxPayload(), 1<<20))
+	pullBytes := max(2*int(s.conn.NATS.MaxPayload()), minPullBytes)
 	messages, err := consumer.Messages(jetstream.PullMaxMessagesWithBytesLimit(pull, pullBytes), jetstream.StopAfter(int(min(limit, math.MaxInt))))
 	if err != nil {
 		return err

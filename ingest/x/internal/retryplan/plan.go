@@ -74,6 +74,9 @@ func (p *Plan) FirstPass(r Record) {
 	p.note(s, r)
 }
 
+// Empty reports whether the first pass found no event to decide on.
+func (p *Plan) Empty() bool { return len(p.late) == 0 }
+
 // SecondPass takes a stored record in the second pass.
 func (p *Plan) SecondPass(r Record) {
 	if s := p.subjects[r.Subject]; s != nil {
