@@ -15,7 +15,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
-	_ = flag.Set("rapid.checks", "12") // the command line can ask for more
+	// The command line can ask for more histories, or for others.
+	_ = flag.Set("rapid.checks", "12")
+	_ = flag.Set("rapid.seed", "1")
 	goleak.VerifyTestMain(m)
 }
 
