@@ -157,9 +157,10 @@ func (b *broker) cursors() (kv jetstream.KeyValue) {
 
 // A checkpoint is the little that the tests read of one.
 type checkpoint struct {
-	Position string `json:"position"`
-	Sequence uint64 `json:"sequence"`
-	raw      []byte
+	Position  string     `json:"position"`
+	Sequence  uint64     `json:"sequence"`
+	Fallbacks []struct{} `json:"fallbacks"`
+	raw       []byte
 }
 
 func (b *broker) checkpoint(u *upstream) (c checkpoint) {

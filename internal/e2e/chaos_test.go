@@ -63,6 +63,9 @@ type chaos struct {
 	fenced int
 	// feedUpsets counts the calls of upsetFeed.
 	feedUpsets int
+	// restoredAt is where each stream ended once its source had a fallback again, after
+	// the checkpoints were lost. A tail loss beyond that gives a gap, so none is dealt.
+	restoredAt map[string]uint64
 }
 
 // A replica is a gateway that reaches the broker through a proxy of its own.
@@ -79,7 +82,7 @@ func startReplica(b *broker, c config) replica {
 
 func newChaos(b *broker) *chaos {
 	c := &chaos{
-		broker: b, dice: rand.New(rand.NewPCG(*seed, uint64(len(b.nodes)))),
+		broker: b, dice: rand.New(rand.NewPCG(*seed, uint64(len(b.nodes)))), restoredAt: map[string]uint64{},
 		// Most outages outlast this replay limit, and every dial brings repeats.
 		feed: newFeed(b.t, "feed", xtest.Options{ReplayLimit: 500, Hello: true, ControlSIDs: true, CounterSIDs: true, Faults: usualFeedFaults},
 			"replay_limit: 500", "idle_timeout: 2s", "stall_timeout: 2s"),

@@ -119,7 +119,7 @@ func (c *chaos) loseBusyTail() {
 	if c.victim == c.forum {
 		most = 60
 	}
-	c.loseTail(stream, c.message(c.stream(stream), end-c.dice.Uint64N(min(end/2, most))))
+	c.loseTail(stream, c.message(c.stream(stream), end-c.dice.Uint64N(min(end/2, most, end-c.restoredAt[stream]))))
 }
 
 // loseQuietTail cuts below the checkpoint, with no new event to make an append fail.
@@ -147,6 +147,11 @@ func (c *chaos) fillStorage() {
 func (c *chaos) loseCheckpoints() {
 	must(c.t, c.stream(cursorStream).Purge(c.t.Context()))
 	for _, s := range c.sources {
-		eventually(c.t, "the checkpoint is saved again", func() bool { return c.checkpoint(s.entry()).Position != "" })
+		eventually(c.t, "the checkpoint is saved again, with a fallback", func() bool {
+			saved := c.checkpoint(s.entry())
+			return saved.Position != "" && len(saved.Fallbacks) > 0
+		})
+		stream := s.entry().kind.Stream()
+		c.restoredAt[stream] = c.end(stream)
 	}
 }
