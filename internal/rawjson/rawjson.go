@@ -21,46 +21,34 @@ func TooDeep(value []byte) bool {
 	if bytes.Count(value, []byte("{"))+bytes.Count(value, []byte("[")) <= MaxDepth {
 		return false
 	}
-	var n Nesting
-	n.End(value)
-	return n.Deepest > MaxDepth
+	return deepest(value) > MaxDepth
 }
 
-// Nesting follows the strings and brackets of one JSON value, valid or not, from
-// one chunk to the next.
-type Nesting struct {
-	Deepest int
-
-	depth           int
-	quoted, escaped bool
-}
-
-// End returns the index of the comma or bracket that follows the value, or else len(b).
-func (n *Nesting) End(b []byte) int {
+// deepest returns how deep the JSON value at the start of b nests. The value need not be valid.
+func deepest(b []byte) int {
+	var depth, most int
+	inString := false
 	for i := 0; i < len(b); i++ {
 		switch c := b[i]; {
-		case n.escaped:
-			n.escaped = false
-		case n.quoted:
+		case inString:
 			length := bytes.IndexByte(b[i:], '"')
 			if length < 0 {
-				n.escaped = endsInEscape(b[i:])
-				return len(b)
+				return most
 			}
-			n.quoted = endsInEscape(b[i : i+length])
+			inString = endsInEscape(b[i : i+length])
 			i += length
 		case c == '"':
-			n.quoted = true
+			inString = true
 		case c == '{' || c == '[':
-			n.depth++
-			n.Deepest = max(n.Deepest, n.depth)
-		case n.depth == 0 && (c == ',' || c == '}' || c == ']'):
-			return i
+			depth++
+			most = max(most, depth)
+		case depth == 0 && (c == ',' || c == '}' || c == ']'): // the value has ended
+			return most
 		case c == '}' || c == ']':
-			n.depth--
+			depth--
 		}
 	}
-	return len(b)
+	return most
 }
 
 func endsInEscape(text []byte) (odd bool) {
