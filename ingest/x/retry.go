@@ -77,7 +77,7 @@ func (t *retrier) run(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(err, t.late.end(ctx)) }()
 
-	if err := t.read(ctx, t.plan.FirstPass, t.want); err != nil {
+	if err := t.read(ctx, t.plan.FirstPass, t.survey); err != nil {
 		return err
 	}
 	if t.plan.Empty() {
@@ -112,7 +112,9 @@ func (t *retrier) read(ctx context.Context, event func(retryplan.Record), reject
 	})
 }
 
-func (t *retrier) want(_ context.Context, record *schema.Rejected) error {
+// survey takes a rejection in the first pass. It tells the plan which events the
+// input now gives, and counts the input if it is still rejected.
+func (t *retrier) survey(_ context.Context, record *schema.Rejected) error {
 	events, stillRejected := t.convert(record)
 	if stillRejected && !record.Time.Before(t.since) {
 		t.result.Rejected++
@@ -123,6 +125,7 @@ func (t *retrier) want(_ context.Context, record *schema.Rejected) error {
 	return nil
 }
 
+// decide takes a rejection in the second pass, and queues those of its events that are still due.
 func (t *retrier) decide(ctx context.Context, record *schema.Rejected) error {
 	if record.Time.Before(t.since) {
 		return nil
