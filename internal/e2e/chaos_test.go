@@ -63,8 +63,8 @@ type chaos struct {
 	fenced int
 	// feedUpsets counts the calls of upsetFeed.
 	feedUpsets int
-	// restoredAt is where each stream ended once its source had a fallback again, after
-	// the checkpoints were lost. A tail loss beyond that gives a gap, so none is dealt.
+	// restoredAt is each stream's last sequence when its lost checkpoint was restored.
+	// A restored checkpoint cannot fetch earlier records again, so a tail loss takes only later ones.
 	restoredAt map[string]uint64
 }
 

@@ -96,6 +96,13 @@ func TestManualRestoringEverything(t *testing.T) {
 	flow(old, sources...)
 	g.stop()
 
+	restoreAndVerify(t, g, sources)
+}
+
+// restoreAndVerify restores the stopped gateway's backup to a new broker, starts
+// the gateway on that, and compares the streams with the sources' logs.
+func restoreAndVerify(t *testing.T, g *gateway, sources []source) {
+	t.Helper()
 	fresh := newBroker(t)
 	g.configure(fresh.config(sources...))
 	g.shell(fresh.url, recipes(t, "operations.md", "Restoring everything")...)
@@ -182,11 +189,7 @@ func TestManualRollback(t *testing.T) {
 	}
 	g.stop()
 
-	fresh := newBroker(t)
-	g.configure(fresh.config(sources...))
-	g.shell(fresh.url, recipes(t, "operations.md", "Restoring everything")...)
-	g.start()
-	verify(fresh, sources...)
+	restoreAndVerify(t, g, sources)
 }
 
 func TestManualScalingToThreeReplicas(t *testing.T) {
