@@ -124,10 +124,10 @@ func (p *picker) walk(n *node, values []jsontext.Value) error {
 	if n == nil {
 		return d.Skip()
 	}
-	switch next := d.Next(); {
-	case n.list != nil && next == jx.Array:
+	switch {
+	case n.list != nil && d.Next() == jx.Array:
 		return p.walkList(n.list)
-	case n.children != nil && next == jx.Object:
+	case n.children != nil && d.Next() == jx.Object:
 		return d.ObjBytes(func(_ *jx.Decoder, name []byte) error { return p.walk(n.child(name), values) })
 	}
 	value, err := d.Raw()
