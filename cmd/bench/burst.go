@@ -18,9 +18,9 @@ type burst struct {
 	Events   int   `help:"Events in a burst." default:"200000"`
 	Size     int   `help:"Bytes in a frame." default:"1000"`
 	NonASCII bool  `help:"Texts in several scripts, with emoji." name:"non-ascii"`
-	Fields   bool  `help:"Give feedgate a field map of its own."`
-	Media    bool  `help:"Map the frames' media, as feedgate does by default. A 1 kB frame has six." default:"true" negatable:""`
-	JQ       bool  `help:"Map each frame: with jq in feedgate, and with Bloblang in Bento." name:"jq"`
+	Fields   bool  `help:"Give feedgate a field map of its own." xor:"mapping"`
+	NoMedia  bool  `help:"Leave the frames' media unmapped. A 1 kB frame has six." xor:"mapping"`
+	JQ       bool  `help:"Map each frame: with jq in feedgate, and with Bloblang in Bento." name:"jq" xor:"mapping"`
 	Accounts int   `help:"Accounts that the events are about." default:"4"`
 	Feeds    int   `help:"Feeds that share the burst." default:"1"`
 	Latency  int   `help:"Seconds of latency measurement at 1,000 events/s; 0 skips it." default:"5"`
@@ -38,7 +38,7 @@ func (c *burst) Run(ctx context.Context, b *bench) error {
 	if c.Fields {
 		contenders[0] = feedgate("fields: {author_id: target.id, author_handle: target.screen_name, target_id: data.author.id, keyword: data.metrics.likes}")
 	}
-	if !c.Media {
+	if c.NoMedia {
 		contenders[0] = feedgate("fields: {media: absent}")
 	}
 	mapping := ""

@@ -22,6 +22,7 @@ type bench struct {
 	Profile  string `help:"Write a CPU profile of feedgate's first two seconds of load to this file." type:"path"`
 
 	Burst    burst    `cmd:"" default:"withargs" help:"Throughput, CPU and memory in a burst, then latency."`
+	Provider provider `cmd:"" help:"A burst through a built-in profile."`
 	Share    share    `cmd:"" help:"Two deployments that write to one stream."`
 	Catchup  catchup  `cmd:"" help:"Recover a backlog through the feed's replay limit."`
 	Backfill backfill `cmd:"" help:"Backfill a forum that has no rate limit."`
