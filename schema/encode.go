@@ -3,11 +3,9 @@ package schema
 import (
 	"encoding/base64"
 	"strconv"
-	"strings"
 	"time"
 
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/segmentio/asm/ascii"
+	"github.com/feedgate/feedgate/internal/rawjson"
 )
 
 // The encoders here exist because json.Marshal would parse Original again and
@@ -95,21 +93,7 @@ func (o object) text(name, value string) object {
 	if value == "" {
 		return o
 	}
-	o = o.key(name)
-	if isPlain(value) {
-		o = append(o, '"')
-		o = append(o, value...)
-		return append(o, '"')
-	}
-	// The only error is invalid UTF-8, which is written as U+FFFD.
-	quoted, _ := jsontext.AppendQuote(o, value)
-	return quoted
-}
-
-// isPlain reports whether s is ASCII that needs no escape, as ids and URLs are.
-// These searches take many bytes at a time, where AppendQuote takes one.
-func isPlain(s string) bool {
-	return ascii.ValidPrintString(s) && strings.IndexByte(s, '"') < 0 && strings.IndexByte(s, '\\') < 0
+	return rawjson.AppendString(o.key(name), value)
 }
 
 func (o object) flag(name string, value bool) object { return strconv.AppendBool(o.key(name), value) }

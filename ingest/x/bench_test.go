@@ -8,7 +8,9 @@ import (
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/x/internal/decode"
+	"github.com/feedgate/feedgate/ingest/x/internal/profile"
 	"github.com/feedgate/feedgate/ingest/x/xtest"
+	"github.com/feedgate/feedgate/ingest/x/xtest/vendors"
 	"github.com/feedgate/feedgate/internal/ingesttest"
 )
 
@@ -30,8 +32,9 @@ func eachShape(b *testing.B, run func(*testing.B, xtest.Options)) {
 	}
 }
 
-func benchSource(b *testing.B, url string) *Source {
-	source, err := New(Config{URL: url, Token: token}, ingesttest.Monitor(origin))
+func benchSource(b *testing.B, config Config) *Source {
+	config.Token = token
+	source, err := New(config, ingesttest.Monitor(origin))
 	if err != nil {
 		b.Fatal(err)
 	}
@@ -47,7 +50,7 @@ func BenchmarkDecode(b *testing.B) {
 		for i := range frames {
 			frames[i] = decode.Frame{Data: feed.Frame(i), Received: time.Now()}
 		}
-		decoder := benchSource(b, "ws://feed.test").newDecoder(1 << 20)
+		decoder := benchSource(b, Config{URL: "ws://feed.test"}).newDecoder(1 << 20)
 		var body []byte
 		for i := 0; b.Loop(); i++ {
 			body = decoder.Decode(frames[i%len(frames)])[0].Event.AppendJSON(body[:0])
@@ -85,10 +88,34 @@ func BenchmarkRun(b *testing.B) {
 			}
 		}()
 		log := &countingLog{Log: new(ingesttest.Stream).Open(), left: b.N, done: cancel}
-		if err := benchSource(b, "ws://"+server.Listener.Addr().String()).Run(ctx, log); err != nil {
+		if err := benchSource(b, Config{URL: "ws://" + server.Listener.Addr().String()}).Run(ctx, log); err != nil {
 			b.Error(err)
 		}
 		cancel()
 		<-published
 	})
+}
+
+// BenchmarkProfile decodes the frames of each provider's mock, keep-alives included.
+func BenchmarkProfile(b *testing.B) {
+	for _, provider := range profile.Names() {
+		b.Run(provider, func(b *testing.B) {
+			mock, err := vendors.New(vendors.Options{Provider: provider})
+			if err != nil {
+				b.Fatal(err)
+			}
+			for _, post := range vendors.SamplePosts(1, 64) {
+				mock.Publish(post)
+			}
+			var frames []decode.Frame
+			for _, text := range mock.Frames() {
+				frames = append(frames, decode.Frame{Data: []byte(text), Received: time.Now()})
+			}
+			decoder := benchSource(b, Config{Provider: provider, URL: "ws://127.0.0.1/"}).newDecoder(1 << 20)
+			b.ReportAllocs()
+			for i := 0; b.Loop(); i++ {
+				decoder.Decode(frames[i%len(frames)])
+			}
+		})
+	}
 }

@@ -1,4 +1,5 @@
-// Package rawjson holds the rules for upstream JSON that is passed on as it is.
+// Package rawjson holds the rules for upstream JSON that is passed on as it is,
+// and writes the strings of the JSON that surrounds it.
 package rawjson
 
 import (

@@ -52,15 +52,14 @@ type budget struct {
 	err       error
 }
 
-func newBudget() *budget {
-	return &budget{Context: context.Background(), lastSample: time.Now()}
+func newBudget() budget {
+	return budget{Context: context.Background(), lastSample: time.Now()}
 }
 
 // Done returns a closed channel once a limit is passed, and nil until then.
 func (b *budget) Done() <-chan struct{} {
 	b.steps++
-	isLong := b.leastHeap != 0
-	if b.err == nil && (isLong || b.steps%stepsPerCheck == 0) {
+	if b.err == nil && (b.isLong() || b.steps%stepsPerCheck == 0) {
 		b.err = b.check()
 	}
 	if b.err != nil {
@@ -68,6 +67,9 @@ func (b *budget) Done() <-chan struct{} {
 	}
 	return nil
 }
+
+// isLong reports whether the run has lasted long enough for a sample.
+func (b *budget) isLong() bool { return b.leastHeap != 0 }
 
 // Err names the limit that was passed.
 func (b *budget) Err() error { return b.err }

@@ -3,14 +3,15 @@ package jq
 import (
 	"encoding/json"
 	"fmt"
-	"maps"
 	"slices"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/itchyny/gojq"
 
 	"github.com/feedgate/feedgate/internal/rawjson"
 )
+
+// originalName is the member of an output that becomes its record's original.
+const originalName = "original"
 
 // maxKeptBuffer is the most memory that an encoder holds on to between runs.
 const maxKeptBuffer = 256 << 10
@@ -26,11 +27,14 @@ type encoder struct {
 	buffer []byte
 	// written counts the bytes of the run's earlier outputs.
 	written int
+	// names is a stack of the sorted names of the objects that are open.
+	names []string
 }
 
 func (e *encoder) reset() {
 	if cap(e.buffer) > maxKeptBuffer {
 		e.buffer = nil
+		e.names = nil
 	}
 	e.written = 0
 }
@@ -38,14 +42,11 @@ func (e *encoder) reset() {
 func (e *encoder) output(result any) (Output, error) {
 	var output Output
 	var err error
-	if object, ok := result.(map[string]any); ok && object["original"] != nil {
+	if object, ok := result.(map[string]any); ok && object[originalName] != nil {
 		// The order of its names is fixed, because a record's id can be a hash of it.
-		if output.Original, err = e.encode(object["original"], true); err != nil {
+		if output.Original, err = e.encode(object[originalName], true); err != nil {
 			return Output{}, err
 		}
-		object = maps.Clone(object) // the program may still use it
-		delete(object, "original")
-		result = object
 	}
 	output.Value, err = e.encode(result, false)
 	return output, err
@@ -66,7 +67,7 @@ func (e *encoder) value(value any, depth int, sorted bool) error {
 	case nil:
 		e.buffer = append(e.buffer, "null"...)
 	case string:
-		e.string(v)
+		e.buffer = rawjson.AppendString(e.buffer, v)
 	case json.Number:
 		e.buffer = append(e.buffer, v...)
 	case []any:
@@ -103,26 +104,47 @@ func (e *encoder) object(members map[string]any, depth int, sorted bool) error {
 		return errOutputTooDeep
 	}
 	e.buffer = append(e.buffer, '{')
+	var err error
 	if sorted {
-		for _, name := range slices.Sorted(maps.Keys(members)) {
-			if err := e.member(name, members[name], depth, sorted); err != nil {
-				return err
-			}
-		}
+		err = e.sortedMembers(members, depth)
 	} else {
-		for name, value := range members {
-			if err := e.member(name, value, depth, sorted); err != nil {
-				return err
-			}
-		}
+		err = e.members(members, depth)
 	}
 	e.buffer = append(e.buffer, '}')
+	return err
+}
+
+// members leaves out an output's own "original", which is encoded apart.
+func (e *encoder) members(members map[string]any, depth int) error {
+	for name, value := range members {
+		if depth == 1 && name == originalName && value != nil {
+			continue
+		}
+		if err := e.member(name, value, depth, false); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (e *encoder) sortedMembers(members map[string]any, depth int) error {
+	start := len(e.names)
+	for name := range members {
+		e.names = append(e.names, name)
+	}
+	defer func() { e.names = slices.Delete(e.names, start, len(e.names)) }()
+	slices.Sort(e.names[start:])
+	for _, name := range e.names[start:] {
+		if err := e.member(name, members[name], depth, true); err != nil {
+			return err
+		}
+	}
 	return nil
 }
 
 func (e *encoder) member(name string, value any, depth int, sorted bool) error {
 	e.separate('{')
-	e.string(name)
+	e.buffer = rawjson.AppendString(e.buffer, name)
 	e.buffer = append(e.buffer, ':')
 	return e.value(value, depth+1, sorted)
 }
@@ -132,8 +154,4 @@ func (e *encoder) separate(opener byte) {
 	if e.buffer[len(e.buffer)-1] != opener {
 		e.buffer = append(e.buffer, ',')
 	}
-}
-
-func (e *encoder) string(s string) {
-	e.buffer, _ = jsontext.AppendQuote(e.buffer, s) // invalid UTF-8 becomes U+FFFD
 }

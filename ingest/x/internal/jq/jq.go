@@ -17,6 +17,8 @@ const (
 	MaxOutputs = 10_000
 	// maxOutputBytes bounds their size together, as JSON.
 	maxOutputBytes = 16 << 20
+	// maxKeptFrame is the largest frame that an execution's stacks may go on pointing into.
+	maxKeptFrame = 64 << 10
 )
 
 var errTooManyOutputs = fmt.Errorf("the program gave more than %d outputs for one value", MaxOutputs)
@@ -35,7 +37,7 @@ func Compile(text string) (*Program, error) {
 	if err != nil {
 		return nil, err
 	}
-	code, err := gojq.Compile(query)
+	code, err := compileLoop(query)
 	if err != nil {
 		return nil, err
 	}
@@ -55,13 +57,21 @@ type Runner struct {
 	program *Program
 	parser  parser
 	encoder encoder
+	// execution is nil before the first value, and after one that ended it.
+	execution *execution
 }
 
 // NewRunner returns a Runner for one goroutine.
 func (p *Program) NewRunner() *Runner { return &Runner{program: p} }
 
 // Load begins to read a frame, which holds any number of JSON values.
-func (r *Runner) Load(frame []byte) { r.parser.reset(frame) }
+// The values of the frame before become invalid.
+func (r *Runner) Load(frame []byte) {
+	if len(r.parser.frame) > maxKeptFrame {
+		r.execution = nil
+	}
+	r.parser.reset(frame)
+}
 
 // Next returns the frame's next value, and its bytes. After the last it returns
 // [io.EOF]. With any other error, the bytes are the rest of the frame.
@@ -70,40 +80,57 @@ func (r *Runner) Next() (value any, raw []byte, err error) { return r.parser.nex
 // Run returns all of the program's outputs for a value from [Runner.Next], or
 // none and an error.
 func (r *Runner) Run(value any) ([]Output, error) {
-	limits := newBudget()
-	outputs, err := r.run(limits, value)
-	if limits.Err() != nil {
-		// Left as garbage, the run's memory would raise the next run's allowance.
-		runtime.GC()
+	outputs, err := r.runOnce(value)
+	if errors.Is(err, errTooMuchMemory) {
+		// The limit is on the whole heap, so another goroutine may have been the cause.
+		return r.runOnce(value)
 	}
 	return outputs, err
 }
 
-func (r *Runner) run(limits *budget, value any) ([]Output, error) {
+func (r *Runner) runOnce(value any) ([]Output, error) {
+	if r.execution == nil {
+		r.execution = newExecution(r.program.code)
+	}
+	r.execution.begin(value)
+	outputs, err := r.readOutputs()
+
+	spent := r.execution.budget
+	if err != nil || spent.isLong() { // a long run may have left large stacks
+		r.execution = nil
+	}
+	if spent.Err() != nil {
+		// Left as garbage, the run's memory would raise the next run's allowance.
+		runtime.GC()
+	}
+	if err != nil && !isHalt(err) {
+		return nil, err
+	}
+	return outputs, nil
+}
+
+// readOutputs returns an error together with the outputs that came before it.
+func (r *Runner) readOutputs() ([]Output, error) {
 	var outputs []Output
 	r.encoder.reset()
-	results := r.program.code.RunWithContext(limits, value)
 	for {
-		result, more := results.Next()
-		if !more || isHalt(result) {
-			return outputs, nil
-		}
-		if err, failed := result.(error); failed {
-			return nil, err
+		result, more, err := r.execution.next()
+		if !more {
+			return outputs, err
 		}
 		if len(outputs) == MaxOutputs {
-			return nil, errTooManyOutputs
+			return outputs, errTooManyOutputs
 		}
 		output, err := r.encoder.output(result)
 		if err != nil {
-			return nil, err
+			return outputs, err
 		}
 		outputs = append(outputs, output)
 	}
 }
 
 // isHalt reports whether the program called halt, which ends it without an error.
-func isHalt(result any) bool {
-	halt, ok := result.(*gojq.HaltError)
+func isHalt(err error) bool {
+	halt, ok := errors.AsType[*gojq.HaltError](err)
 	return ok && halt.Value() == nil
 }

@@ -13,15 +13,17 @@ import (
 
 // A parser turns JSON into the values that gojq takes. It keeps numbers as they
 // are written, and cuts strings from one copy of the frame, where Unmarshal
-// would allocate each.
+// would allocate each. Its values are valid until the next frame.
 type parser struct {
 	frame   []byte
 	text    string // the same as frame
 	input   bytes.Buffer
 	decoder jsontext.Decoder
+	objects objectPool
 }
 
 func (p *parser) reset(frame []byte) {
+	p.objects.reclaim()
 	p.frame = frame
 	p.text = string(frame)
 	p.input = *bytes.NewBuffer(frame) // the decoder reads a Buffer in place
@@ -64,7 +66,7 @@ func (p *parser) object() (map[string]any, error) {
 	if _, err := p.decoder.ReadToken(); err != nil {
 		return nil, err
 	}
-	object := map[string]any{}
+	object := p.objects.take()
 	for p.decoder.PeekKind() == '"' {
 		name, err := p.string()
 		if err != nil {
