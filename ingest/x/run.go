@@ -24,10 +24,12 @@ type run struct {
 	monitor *ingest.Monitor
 	limits  ingest.Limits
 	decoder *decode.Decoder
-	memory  *resume.Memory
-	machine *resume.Machine
-	outbox  outbox
-	health  *health
+	// predecoder is nil if the feed has no jq program.
+	predecoder *predecoder
+	memory     *resume.Memory
+	machine    *resume.Machine
+	outbox     outbox
+	health     *health
 	// saves spans connections, since one can end sooner than it ticks.
 	saves <-chan time.Time
 	// timer is the one that the machine asked for, or nil.
@@ -48,6 +50,9 @@ func newRun(s *Source, log ingest.Log, memory *resume.Memory) *run {
 		tasks:   make(chan func()),
 		health:  newHealth(s.monitor, !s.resume.NoCursor),
 		saves:   time.Tick(s.resume.Interval(ingest.SaveInterval)),
+	}
+	if s.program != nil {
+		r.predecoder = newPredecoder(func() *decode.Decoder { return s.newDecoder(r.limits.MaxRecord) })
 	}
 	opts := s.resume
 	opts.Erased = r.erased
@@ -156,8 +161,9 @@ func (r *run) takeFrames(conn *transport.Conn) error {
 	if len(frames) > 0 {
 		r.monitor.Contact()
 	}
-	for _, f := range frames {
-		if err := r.carryOut(r.receive(f)); err != nil {
+	decoded := r.predecoder.decode(frames)
+	for i, f := range frames {
+		if err := r.carryOut(r.receive(f, decoded.of(i))); err != nil {
 			return err
 		}
 	}
@@ -170,11 +176,14 @@ func (r *run) takeFrames(conn *transport.Conn) error {
 	return end
 }
 
-func (r *run) receive(f transport.Frame) []resume.Action {
+// receive takes nil items for a frame that is not decoded yet.
+func (r *run) receive(f transport.Frame, items []decode.Item) []resume.Action {
 	if f.Pong {
 		return r.machine.Pong(f.Received, f.Idle)
 	}
-	items := r.decoder.Decode(decodable(f))
+	if items == nil {
+		items = r.decoder.Decode(decodable(f))
+	}
 	return r.machine.Receive(resume.Frame{Items: items, Received: f.Received, Idle: f.Idle})
 }
 
