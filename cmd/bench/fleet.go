@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os/exec"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest/discourse/discoursetest"
@@ -127,14 +126,9 @@ func (f *fleetRun) restartBroker(ctx context.Context) error {
 }
 
 func (f *fleetRun) endpoint(path string) func(context.Context) error {
-	return func(ctx context.Context) error {
-		_, err := f.gateway.get(ctx, path)
-		return err
-	}
+	return func(ctx context.Context) error { return f.gateway.fetch(ctx, path) }
 }
 
 func (f *fleetRun) tool(command string) func(context.Context) error {
-	return func(ctx context.Context) error {
-		return exec.CommandContext(ctx, f.rig.Feedgate, command, "--config", f.rig.configFile()).Run()
-	}
+	return func(ctx context.Context) error { return f.rig.runTool(ctx, command) }
 }

@@ -1,16 +1,11 @@
 package main
 
 import (
-	"bufio"
 	"context"
 	"fmt"
-	"io"
-	"os"
-	"os/exec"
 	"time"
 
 	"github.com/feedgate/feedgate/ingest/x/xtest"
-	"github.com/feedgate/feedgate/internal/launch"
 	"github.com/feedgate/feedgate/internal/retry"
 	"github.com/feedgate/feedgate/publish"
 )
@@ -59,10 +54,7 @@ func (s *largeStream) records() (n int) {
 func (s *largeStream) round(ctx context.Context, t *table) error {
 	restart := func() error { return s.start(ctx) }
 	stop := func() error { s.gateway.Stop(); return s.hungUp(ctx) }
-	for _, step := range []struct {
-		name         string
-		prepare, run func() error
-	}{
+	for _, step := range []step{
 		{"start after a clean stop", stop, restart},
 		{"start after kill -9 under load", func() error { return s.crash(ctx) }, restart},
 		{"start with a new source", func() error {
@@ -74,22 +66,15 @@ func (s *largeStream) round(ctx context.Context, t *table) error {
 		{"rejected list", nil, func() error { return s.lines(ctx, 0, "rejected", "list", "--json") }},
 		{"rejected retry", nil, func() error { return s.lines(ctx, 1, "rejected", "retry", "main") }},
 		{"erase --dry-run", nil, func() error { return s.lines(ctx, 1, "erase", "main", "--author=783214", "--dry-run", "--json") }},
-		{"GET /", nil, func() error { return s.fetch(ctx, "/") }},
-		{"GET /metrics", nil, func() error { return s.fetch(ctx, "/metrics") }},
+		{"GET /", nil, func() error { return s.gateway.fetch(ctx, "/") }},
+		{"GET /metrics", nil, func() error { return s.gateway.fetch(ctx, "/metrics") }},
 		{"tail, first record of history", nil, func() error { return s.lines(ctx, 1, "tail", "--since=24h", "--json") }},
 		{"tail --json, all of history", nil, func() error { return s.lines(ctx, s.records(), "tail", "--since=24h", "--json") }},
 		{"tail, all of history", nil, func() error { return s.lines(ctx, s.records(), "tail", "--since=24h") }},
 	} {
-		if step.prepare != nil {
-			if err := step.prepare(); err != nil {
-				return fmt.Errorf("prepare %s: %w", step.name, err)
-			}
+		if err := step.measure(t); err != nil {
+			return err
 		}
-		start := time.Now()
-		if err := step.run(); err != nil {
-			return fmt.Errorf("%s: %w", step.name, err)
-		}
-		t.add(step.name, colSeconds, time.Since(start).Seconds())
 		if err := s.await(ctx, "X", s.records()); err != nil {
 			return err
 		}
@@ -115,40 +100,6 @@ func (s *largeStream) hungUp(ctx context.Context) error {
 			if err := retry.Sleep(ctx, time.Millisecond); err != nil {
 				return err
 			}
-		}
-	}
-	return nil
-}
-
-func (s *largeStream) fetch(ctx context.Context, path string) error {
-	_, err := s.gateway.get(ctx, path)
-	return err
-}
-
-// lines runs a tool until it has printed n lines, or to its end if n is zero.
-func (s *largeStream) lines(ctx context.Context, n int, args ...string) error {
-	cmd := exec.CommandContext(ctx, s.Feedgate, append(args, "--config", s.configFile())...)
-	// Unlike cmd.StdoutPipe, this pipe stays readable after the tool has exited.
-	out, in, err := os.Pipe()
-	if err != nil {
-		return err
-	}
-	defer out.Close()
-	cmd.Stdout = in
-	tool, err := launch.Start(cmd)
-	in.Close()
-	if err != nil {
-		return err
-	}
-	defer tool.Kill()
-	if n == 0 {
-		_, err := io.Copy(io.Discard, out)
-		return err
-	}
-	lines := bufio.NewScanner(bufio.NewReaderSize(out, 1<<20))
-	for i := range n {
-		if !lines.Scan() {
-			return fmt.Errorf("it printed %d of %d lines", i, n)
 		}
 	}
 	return nil

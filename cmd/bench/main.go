@@ -29,6 +29,7 @@ type bench struct {
 	Idle     idle     `cmd:"" help:"CPU and memory with many quiet forums."`
 	Fleet    fleet    `cmd:"" help:"Memory with many forums and feeds, and their return after a broker restart."`
 	Large    large    `cmd:"" help:"Start-up, recovery and the tools on a large stream."`
+	Tools    tools    `cmd:"" help:"The other commands, a reload and webhooks, at a chosen size."`
 
 	dir string
 }

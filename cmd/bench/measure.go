@@ -120,3 +120,23 @@ func (r *rig) load(ctx context.Context, t *table, row, stream string, n int, beg
 	t.add(row, colMemory, peak)
 	return profiling.Wait()
 }
+
+// A step is one row of seconds. Its prepare, which may be nil, is not timed.
+type step struct {
+	name         string
+	prepare, run func() error
+}
+
+func (s step) measure(t *table) error {
+	if s.prepare != nil {
+		if err := s.prepare(); err != nil {
+			return fmt.Errorf("prepare %s: %w", s.name, err)
+		}
+	}
+	start := time.Now()
+	if err := s.run(); err != nil {
+		return fmt.Errorf("%s: %w", s.name, err)
+	}
+	t.add(s.name, colSeconds, time.Since(start).Seconds())
+	return nil
+}

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bufio"
 	"context"
 	"fmt"
 	"io"
@@ -64,11 +65,15 @@ func usage(pid int) (cpu time.Duration, peak float64, err error) {
 
 func (r *rig) configFile() string { return filepath.Join(r.dir, "feedgate.yaml") }
 
+func (r *rig) writeConfig(httpAddr, sources string) error {
+	config := fmt.Sprintf("%s\nhttp: %s\nlog: {level: error}\n%s", r.brokerConfig(), httpAddr, sources)
+	return os.WriteFile(r.configFile(), []byte(config), 0o600)
+}
+
 // startFeedgate runs the gateway with these sources, and defaults for the rest.
 func (r *rig) startFeedgate(sources string) (*process, error) {
 	addr := natstest.FreeAddr()
-	config := fmt.Sprintf("%s\nhttp: %s\nlog: {level: error}\n%s", r.brokerConfig(), addr, sources)
-	if err := os.WriteFile(r.configFile(), []byte(config), 0o600); err != nil {
+	if err := r.writeConfig(addr, sources); err != nil {
 		return nil, err
 	}
 	p, err := r.start([]string{}, r.Feedgate, "run", "--config", r.configFile(), fmt.Sprint("--pprof=", r.Profile != ""))
@@ -121,10 +126,54 @@ func (p *process) get(ctx context.Context, path string) ([]byte, error) {
 	return io.ReadAll(response.Body)
 }
 
+// fetch reads an endpoint, and drops the body.
+func (p *process) fetch(ctx context.Context, path string) error {
+	_, err := p.get(ctx, path)
+	return err
+}
+
 func (p *process) profile(ctx context.Context, file string) error {
 	data, err := p.get(ctx, "/debug/pprof/profile?seconds=2")
 	if err != nil {
 		return err
 	}
 	return os.WriteFile(file, data, 0o600)
+}
+
+// lines runs a tool until it has printed n lines, or to its end if n is zero.
+func (r *rig) lines(ctx context.Context, n int, args ...string) error {
+	cmd := exec.CommandContext(ctx, r.Feedgate, append(args, "--config", r.configFile())...)
+	// Unlike cmd.StdoutPipe, this pipe stays readable after the tool has exited.
+	out, in, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	defer out.Close()
+	cmd.Stdout = in
+	tool, err := launch.Start(cmd)
+	in.Close()
+	if err != nil {
+		return err
+	}
+	defer tool.Kill()
+	if n == 0 {
+		_, err := io.Copy(io.Discard, out)
+		return err
+	}
+	lines := bufio.NewScanner(bufio.NewReaderSize(out, 1<<20))
+	for i := range n {
+		if !lines.Scan() {
+			return fmt.Errorf("it printed %d of %d lines: %.500s", i, n, tool.Stderr.String())
+		}
+	}
+	return nil
+}
+
+// runTool runs a command to its end.
+func (r *rig) runTool(ctx context.Context, args ...string) error {
+	output, err := exec.CommandContext(ctx, r.Feedgate, append(args, "--config", r.configFile())...).CombinedOutput()
+	if err != nil {
+		return fmt.Errorf("%w: %.500s", err, output)
+	}
+	return nil
 }
