@@ -2,16 +2,18 @@ package x
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
+	"github.com/go-json-experiment/json"
+
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/x/internal/decode"
 	"github.com/feedgate/feedgate/ingest/x/internal/retryplan"
+	"github.com/feedgate/feedgate/internal/rawjson"
 	"github.com/feedgate/feedgate/schema"
 )
 
@@ -105,7 +107,7 @@ func (t *retrier) read(ctx context.Context, event func(retryplan.Record), reject
 			return nil
 		}
 		var record schema.Rejected
-		if err := json.Unmarshal(body, &record); err != nil {
+		if err := json.Unmarshal(body, &record, rawjson.Lenient); err != nil {
 			return fmt.Errorf("reading record %s: %w", stored.ID, err)
 		}
 		return rejection(ctx, &record)
