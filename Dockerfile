@@ -1,4 +1,4 @@
-ARG BUILDER=golang:1.26
+ARG BUILDER=golang:1.27
 
 FROM ${BUILDER} AS build
 # To become /data and /tmp in an image that has no mkdir.

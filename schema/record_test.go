@@ -3,6 +3,8 @@ package schema_test
 import (
 	"bytes"
 	stdjson "encoding/json"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"reflect"
 	"strings"
@@ -10,8 +12,6 @@ import (
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 	"pgregory.net/rapid"
 
 	"github.com/feedgate/feedgate/schema"
@@ -159,7 +159,7 @@ func TestCloudEventsSDKReadsTheSameAttributes(t *testing.T) {
 
 func TestAppendJSONMendsTextAndWritesUTC(t *testing.T) {
 	at := time.Date(2027, 1, 2, 12, 0, 0, 0, time.FixedZone("", 2*60*60))
-	gap := schema.Gap{Envelope: schema.Envelope{Time: at}, Data: schema.GapData{After: "a\xffb"}}
+	gap := schema.Gap{Time: at, Data: schema.GapData{After: "a\xffb"}}
 	body := string(gap.AppendJSON(nil))
 	if !strings.Contains(body, `"2027-01-02T10:00:00Z"`) || !strings.Contains(body, "\"a\ufffdb\"") {
 		t.Errorf("got %s", body)

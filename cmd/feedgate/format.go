@@ -3,13 +3,12 @@ package main
 import (
 	"bytes"
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"errors"
 	"path"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
 	"github.com/feedgate/feedgate/internal/rawjson"

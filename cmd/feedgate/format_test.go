@@ -12,7 +12,7 @@ import (
 
 // The summary relies on the order in which schema writes a record's members.
 func TestTailLineShowsWhatComesBeforeTheOriginal(t *testing.T) {
-	post := schema.Post{Envelope: schema.Envelope{Source: "/discourse/meta", ID: "7:create", Type: schema.TypePost, Subject: "7"}}
+	post := schema.Post{Source: "/discourse/meta", ID: "7:create", Type: schema.TypePost, Subject: "7"}
 	post.Data.Text = `a ,"original": b`
 	post.Data.Topic = schema.Topic{ID: "1", Title: "Title"}
 	post.Data.Author.Handle = "ada"
@@ -28,7 +28,7 @@ func TestTailLineShowsWhatComesBeforeTheOriginal(t *testing.T) {
 func BenchmarkTailLine(b *testing.B) {
 	feed := xtest.New(xtest.Options{Seed: 1, FrameSize: 1000})
 	feed.Publish(1)
-	record := schema.XEvent{Envelope: schema.Envelope{Source: "/x/main", ID: "ev1:create", Type: "x.tweet.create", Subject: "ev1"}}
+	record := schema.XEvent{Source: "/x/main", ID: "ev1:create", Type: "x.tweet.create", Subject: "ev1"}
 	record.Data.Text = strings.Repeat("a few words ", 20)
 	record.Data.Author.Handle = "ada"
 	record.Data.Original = feed.Frame(0)

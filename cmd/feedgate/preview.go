@@ -1,9 +1,8 @@
 package main
 
 import (
+	"encoding/json/jsontext"
 	"fmt"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/feedgate/feedgate/cmd/internal/terminal"
 	"github.com/feedgate/feedgate/ingest/x"

@@ -53,7 +53,7 @@ func TestIndexEndsUpWithWhatTheUpstreamsShow(t *testing.T) {
 		if err != nil || json.Unmarshal(text, &r) != nil {
 			t.Fatalf("the row is %s, %v", text, err)
 		}
-		got = append(got, fmt.Sprintf("%s%s%s", r["text"], r["author"], r["media"]))
+		got = append(got, string(slices.Concat(r["text"], r["author"], r["media"])))
 	}
 	slices.Sort(got)
 	if want := []string{`"kept"{"id":"7"}[]`, `"replaced"`, `"restored"`}; !slices.Equal(got, want) {

@@ -29,10 +29,7 @@ func (s *Source) Diagnose(ctx context.Context) []ingest.Finding {
 			check = "key"
 		}
 		// The client's errors end in the hint.
-		detail, hint := err.Error(), ""
-		if i := strings.LastIndex(detail, ": "); i >= 0 {
-			detail, hint = detail[:i], detail[i+2:]
-		}
+		detail, hint, _ := strings.CutLast(err.Error(), ": ")
 		return []ingest.Finding{{Check: check, Level: ingest.Fail, Detail: detail, Hint: hint}}
 	}
 	forum := ingest.Finding{Check: "forum", Level: ingest.OK, Detail: fmt.Sprintf("%s answers; its newest post is %d", s.client.URL(), newest.Highest)}

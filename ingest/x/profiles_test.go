@@ -202,8 +202,7 @@ func TestBackfillCoversAShortOutageOfX(t *testing.T) {
 func TestProfileWithABadKeyFailsSlowlyAndStoresNothing(t *testing.T) {
 	eachProvider(t, profile.Names(), func(t *testing.T, provider string) {
 		r := startVendor(t, vendors.Options{Provider: provider}, "another-key")
-		time.Sleep(10 * time.Minute)
-		synctest.Wait()
+		synctest.Sleep(10 * time.Minute)
 		dials := r.mock.Stats().BadKeys
 		if got := r.monitor.Status(); got.State != status.Failing || dials < 2 || dials > 30 || r.stream.Len() > 0 {
 			t.Errorf("the source is %s (%s) after %d dials, with %d records", got.State, got.Problem, dials, r.stream.Len())

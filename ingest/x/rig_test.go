@@ -126,8 +126,7 @@ func (r *rig) kill() {
 }
 
 func (r *rig) pass(d time.Duration) {
-	time.Sleep(d)
-	synctest.Wait()
+	synctest.Sleep(d)
 }
 
 // publish lets time pass on both sides, so that no event shares its time with a dial.

@@ -4,9 +4,8 @@ package rawjson
 
 import (
 	"bytes"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 )
 
 // Lenient accepts all that JSON's grammar does, such as repeated names and lone

@@ -1,9 +1,9 @@
 package rawjson
 
 import (
+	"encoding/json/jsontext"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
 	"github.com/segmentio/asm/ascii"
 )
 

@@ -74,7 +74,7 @@ func Reconcile(stored []inspect.SourceInfo, configured []ingest.Origin) []inspec
 		all = append(all, s)
 	}
 	for _, origin := range unseen {
-		all = append(all, inspect.SourceInfo{Status: status.Status{Name: origin.Name, Kind: origin.Kind, State: NotStarted}})
+		all = append(all, inspect.SourceInfo{Name: origin.Name, Kind: origin.Kind, State: NotStarted})
 	}
 	slices.SortFunc(all, func(a, b inspect.SourceInfo) int { return cmp.Compare(a.Name, b.Name) })
 	return all

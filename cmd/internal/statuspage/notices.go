@@ -3,13 +3,12 @@ package statuspage
 import (
 	"cmp"
 	"context"
+	"encoding/json/v2"
 	"errors"
 	"maps"
 	"path"
 	"slices"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/feedgate/feedgate/publish"
 	"github.com/feedgate/feedgate/publish/inspect"

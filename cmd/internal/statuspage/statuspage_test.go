@@ -28,8 +28,8 @@ func hostileReading() reading {
 		at: noon,
 		report: overview.Report{
 			Sources: []inspect.SourceInfo{
-				{Owner: "a/1", Status: status.Status{Name: "fine", State: status.Running, Backfill: status.Progress{Done: 1, Total: 4}}},
-				{Owner: text[:60], Status: status.Status{Name: name, State: status.Failing, Problem: text, Position: text}},
+				{Owner: "a/1", Name: "fine", State: status.Running, Backfill: status.Progress{Done: 1, Total: 4}},
+				{Owner: text[:60], Name: name, State: status.Failing, Problem: text, Position: text},
 			},
 			Storage: inspect.Storage{Used: 950 << 30, Limit: 2000 << 30},
 			Streams: []inspect.StreamInfo{{
@@ -138,9 +138,9 @@ func BenchmarkRender1000Sources(b *testing.B) {
 		history = history.Add(noon.Add(time.Duration(i-status.HistorySlots)*status.SlotLength), i+1)
 	}
 	for i := range 1000 {
-		r.report.Sources = append(r.report.Sources, inspect.SourceInfo{Owner: "host/1", Status: status.Status{
-			Name: fmt.Sprint("forum-", i), State: status.Running, Position: "123456", LastContact: noon, LastRecord: noon, Recent: history,
-		}})
+		r.report.Sources = append(r.report.Sources, inspect.SourceInfo{
+			Owner: "host/1", Name: fmt.Sprint("forum-", i), State: status.Running, Position: "123456", LastContact: noon, LastRecord: noon, Recent: history,
+		})
 	}
 	for b.Loop() {
 		html, err := render(r, &redact.Set{})

@@ -46,7 +46,7 @@ type Snapshot struct {
 
 // Empty returns a checkpoint with no state.
 func Empty(kind schema.Kind, now time.Time) Checkpoint {
-	return Checkpoint{Version: version, Kind: kind, Snapshot: Snapshot{SavedAt: now.UTC()}}
+	return Checkpoint{Version: version, Kind: kind, SavedAt: now.UTC()}
 }
 
 // Parse reads a stored checkpoint.

@@ -10,8 +10,6 @@ import (
 	"time"
 
 	"pgregory.net/rapid"
-
-	"github.com/feedgate/feedgate/publish/internal/stream"
 )
 
 // Version 1 is released: this value must open in every later release.
@@ -45,7 +43,7 @@ func TestManifestRoundTrips(t *testing.T) {
 func TestFallbacksAfterASave(t *testing.T) {
 	t.Parallel()
 	at := func(minute int, sequence uint64) Snapshot {
-		return Snapshot{Mark: stream.Mark{Sequence: sequence}, SavedAt: time.Date(2027, 1, 1, 0, minute, 0, 0, time.UTC)}
+		return Snapshot{Sequence: sequence, SavedAt: time.Date(2027, 1, 1, 0, minute, 0, 0, time.UTC)}
 	}
 	for name, tc := range map[string]struct {
 		before      []Snapshot

@@ -1,9 +1,8 @@
 package erasure
 
 import (
+	"encoding/json/v2"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/internal/rawjson"

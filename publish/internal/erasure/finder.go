@@ -3,12 +3,11 @@ package erasure
 import (
 	"bytes"
 	"cmp"
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"maps"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/internal/rawjson"

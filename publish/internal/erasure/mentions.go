@@ -1,10 +1,9 @@
 package erasure
 
 import (
+	"encoding/json/v2"
 	"iter"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/feedgate/feedgate/schema"
 )

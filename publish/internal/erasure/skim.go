@@ -2,10 +2,9 @@ package erasure
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"strings"
 	"unicode"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/feedgate/feedgate/internal/rawjson"
 )

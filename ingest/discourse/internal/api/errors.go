@@ -3,14 +3,13 @@ package api
 import (
 	"bytes"
 	"crypto/tls"
+	"encoding/json/v2"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"strings"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/internal/rawjson"

@@ -107,8 +107,7 @@ func (r *rig) lastResult() error {
 // after lets time pass, and checks the changed posts and the number of polls so far.
 func (r *rig) after(d time.Duration, polls int, posts ...int64) {
 	r.t.Helper()
-	time.Sleep(d)
-	synctest.Wait()
+	synctest.Sleep(d)
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if got := r.Requests().Polls; got != polls || !slices.Equal(r.posts, posts) {

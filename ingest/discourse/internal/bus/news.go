@@ -1,7 +1,7 @@
 package bus
 
 import (
-	"github.com/go-json-experiment/json"
+	"encoding/json/v2"
 
 	"github.com/feedgate/feedgate/internal/rawjson"
 )

@@ -3,12 +3,11 @@ package bus
 import (
 	"cmp"
 	"encoding/binary"
+	"encoding/json/v2"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/feedgate/feedgate/internal/rawjson"
 )

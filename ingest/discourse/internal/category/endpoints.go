@@ -2,12 +2,11 @@ package category
 
 import (
 	"context"
+	"encoding/json/v2"
 	"fmt"
 	"net/http"
 	"slices"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/feedgate/feedgate/internal/rawjson"
 )

@@ -3,12 +3,11 @@
 package record
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"net/url"
 	"strconv"
 	"time"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"
@@ -82,7 +81,7 @@ func (e Encoder) encode(c tracker.Change, flags category.Flags, now time.Time) i
 func (e Encoder) post(c tracker.Change, flags category.Flags, now time.Time) schema.Post {
 	p, id := c.Post, decimal(c.Post.ID)
 	r := schema.Post{
-		Envelope: schema.Envelope{Source: e.Origin.String(), ID: recordID(c), Subject: id, Time: now},
+		Source: e.Origin.String(), ID: recordID(c), Subject: id, Time: now,
 		Data: schema.PostData{
 			Common:   schema.Common{Op: schema.OpUpdate, Position: id, PostID: id, ReceivedAt: now},
 			Backfill: c.Historical,

@@ -1,11 +1,10 @@
 package tracker
 
 import (
+	"encoding/json/v2"
 	"fmt"
 	"slices"
 	"strconv"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/ingest/discourse/internal/api"

@@ -7,11 +7,10 @@ import (
 	"crypto/hmac"
 	"crypto/sha256"
 	"encoding/hex"
+	"encoding/json/v2"
 	"errors"
 	"net/http"
 	"strings"
-
-	"github.com/go-json-experiment/json"
 
 	"github.com/feedgate/feedgate/ingest"
 	"github.com/feedgate/feedgate/internal/rawjson"

@@ -1,11 +1,10 @@
 package decode
 
 import (
+	"encoding/json/jsontext"
+	"encoding/json/v2"
 	"regexp"
 	"slices"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/feedgate/feedgate/internal/rawjson"
 )

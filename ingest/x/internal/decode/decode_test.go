@@ -45,7 +45,7 @@ func TestFieldMap(t *testing.T) {
 	fields := Fields{ID: "e.key", PostID: "e.key", SID: "cursor", Type: "e.kind", Op: "phase", Time: "at", Keyword: "q", Text: "e.b.t"}
 	input := `{"cursor":17,"\u0065":{"key":"k","b":{"t":"hi"},"kind":"search.match"},"phase":"update","at":1798884000,"q":"go","id":"no"}`
 	want := schema.XEvent{
-		Envelope: schema.Envelope{Source: "/x/main", ID: "k:update:17", Type: "x.search.match", Subject: "k", Time: time.UnixMilli(1798884000000)},
+		Source: "/x/main", ID: "k:update:17", Type: "x.search.match", Subject: "k", Time: time.UnixMilli(1798884000000),
 		Data: schema.XData{Keyword: "go", Common: schema.Common{
 			Op: schema.OpUpdate, Position: "17", ReceivedAt: time.UnixMilli(1798884000120), PostID: "k", Text: "hi", Original: []byte(input),
 		}},

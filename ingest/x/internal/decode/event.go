@@ -3,13 +3,12 @@ package decode
 import (
 	"bytes"
 	"cmp"
+	"encoding/json/jsontext"
 	"net/url"
 	"strings"
 	"time"
 	"unicode"
 	"unicode/utf8"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/feedgate/feedgate/schema"
 )

@@ -3,11 +3,10 @@ package decode
 import (
 	"bytes"
 	"cmp"
+	"encoding/json/jsontext"
 	"slices"
 	"strconv"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/feedgate/feedgate/schema"
 )

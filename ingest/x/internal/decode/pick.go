@@ -2,6 +2,7 @@ package decode
 
 import (
 	"bytes"
+	"encoding/json/jsontext"
 	"fmt"
 	"io"
 	"iter"
@@ -9,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/go-faster/jx"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/feedgate/feedgate/internal/rawjson"
 )

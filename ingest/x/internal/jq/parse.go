@@ -3,10 +3,9 @@ package jq
 import (
 	"bytes"
 	"encoding/json"
+	"encoding/json/jsontext"
 	"io"
 	"strings"
-
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/feedgate/feedgate/internal/rawjson"
 )

@@ -69,8 +69,8 @@ func NewMemory(opts Options) *Memory {
 	// Repeats come from within one replay's reach, so two replays' worth is enough.
 	frames := 2 * min(opts.ReplayLimit, 1<<29)
 	return &Memory{
-		progress: progress{Version: formatVersion, Mapping: opts.Mapping},
-		opts:     opts, recent: newRecentKeys(frames), reader: decode.NewStoredReader(),
+		Version: formatVersion, Mapping: opts.Mapping,
+		opts: opts, recent: newRecentKeys(frames), reader: decode.NewStoredReader(),
 	}
 }
 
