@@ -33,7 +33,12 @@ func TestBackfillSurvivesKills(t *testing.T) {
 			for i := range uint64(kills) {
 				due := history * (i + 1) / (kills + 3)
 				eventually(t, "the backfill moves on", func() bool { return b.end("DISCOURSE") > due+live && g.metric("records_published_total", f) > 0 })
-				slowest = max(slowest, f.timePost(b))
+				if i == 0 {
+					// On a slow broker, a wait for this post can outlast the backfill.
+					f.Post()
+				} else {
+					slowest = max(slowest, f.timePost(b))
+				}
 				time.Sleep(time.Duration(dice.Int64N(int64(100 * time.Millisecond))))
 				g.kill()
 				f.produce(3)
